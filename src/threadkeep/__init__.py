@@ -1,0 +1,27 @@
+"""threadkeep keeps every message of a conversation and builds the best prompt that fits."""
+
+from threadkeep._async import AsyncMemory, AsyncSession
+from threadkeep._memory import Memory
+from threadkeep._records import Context, Entry, Fact, Hit, SessionInfo
+from threadkeep._session import Session
+from threadkeep.errors import BudgetError, InputError, MissingExtraError, ModelError, StoreError, ThreadkeepError
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AsyncMemory",
+    "AsyncSession",
+    "BudgetError",
+    "Context",
+    "Entry",
+    "Fact",
+    "Hit",
+    "InputError",
+    "Memory",
+    "MissingExtraError",
+    "ModelError",
+    "Session",
+    "SessionInfo",
+    "StoreError",
+    "ThreadkeepError",
+]

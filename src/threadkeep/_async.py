@@ -1,0 +1,102 @@
+"""`AsyncMemory` and `AsyncSession`: the same calls, forwarded to a thread."""
+
+import asyncio
+import os
+from collections.abc import Callable, Coroutine, Hashable
+from contextlib import suppress
+from functools import partial, wraps
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
+from weakref import WeakValueDictionary
+
+from threadkeep._memory import Memory
+from threadkeep._session import Session
+
+P = ParamSpec("P")
+R = TypeVar("R")
+T = TypeVar("T")
+
+_turns: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
+
+
+async def settled(call: Callable[[], R], order: Hashable = None) -> R:
+    """Run `call` in a thread. Once it has begun, a cancellation waits for it, so no write is left in doubt.
+
+    Calls with the same `order` run one at a time, in the order in which they were made.
+    """
+    key = (asyncio.get_running_loop(), order)
+    async with asyncio.Lock() if order is None else _turns.setdefault(key, asyncio.Lock()):
+        work = asyncio.ensure_future(asyncio.to_thread(call))
+        try:
+            return await asyncio.shield(work)
+        finally:
+            while not work.done():
+                with suppress(asyncio.CancelledError):
+                    await asyncio.wait([work])
+
+
+class _Forwarding(Generic[T]):
+    sync: T
+    _order: Hashable = None
+
+
+def _forward(
+    method: Callable[Concatenate[T, P], R],
+) -> Callable[Concatenate[_Forwarding[T], P], Coroutine[Any, Any, R]]:
+    @wraps(method)
+    async def forwarded(self: _Forwarding[T], /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return await settled(partial(method, self.sync, *args, **kwargs), self._order)
+
+    return forwarded
+
+
+class AsyncSession(_Forwarding[Session]):
+    """A `Session` whose calls are awaited. They take effect in the order in which they start."""
+
+    def __init__(self, session: Session) -> None:
+        self.sync = session
+        self._order = (session._core, session._address)
+
+    @property
+    def id(self) -> str:
+        return self.sync.id
+
+    @property
+    def user(self) -> str | None:
+        return self.sync.user
+
+    add = _forward(Session.add)
+    messages = _forward(Session.messages)
+    entries = _forward(Session.entries)
+    context = _forward(Session.context)
+    rewind = _forward(Session.rewind)
+    pop = _forward(Session.pop)
+    clear = _forward(Session.clear)
+    info = _forward(Session.info)
+    set_metadata = _forward(Session.set_metadata)
+
+    async def assign(self, user: str) -> "AsyncSession":
+        """Give this anonymous session to a user, as at login, and return the handle to go on with."""
+        return AsyncSession(await settled(partial(self.sync.assign, user), self._order))
+
+
+class AsyncMemory(_Forwarding[Memory]):
+    """A `Memory` whose calls are awaited. It takes the same arguments; `sync` is the `Memory` itself."""
+
+    def __init__(self, store: str | os.PathLike[str], **options: Any) -> None:
+        self.sync = Memory(store, **options)
+
+    def session(self, id: str, user: str | None = None) -> AsyncSession:
+        """The conversation (`user`, `id`). It reads nothing, so it is not awaited."""
+        return AsyncSession(self.sync.session(id, user))
+
+    search = _forward(Memory.search)
+    users = _forward(Memory.users)
+    sessions = _forward(Memory.sessions)
+    flush = _forward(Memory.flush)
+    close = _forward(Memory.close)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()

@@ -1,0 +1,59 @@
+"""Checks of the arguments that the public calls share."""
+
+import reprlib
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+from threadkeep._json import plain
+from threadkeep.errors import InputError
+
+_MAX_INTEGER = 2**63 - 2
+
+
+def shown(value: object) -> str:
+    """`value` as an error message quotes it: short, whatever its size."""
+    return reprlib.repr(value)
+
+
+def text(value: object, name: str) -> str:
+    if not isinstance(value, str):
+        raise InputError(f"{name} is {shown(value)}. Pass a string.")
+    checked: str = plain(value, name)
+    return checked
+
+
+def identifier(value: object, name: str) -> str:
+    if not isinstance(value, str) or not value:
+        raise InputError(f"{name} is {shown(value)}. Pass a non-empty string.")
+    return value
+
+
+def optional_identifier(value: object, name: str) -> str | None:
+    return None if value is None else identifier(value, name)
+
+
+def number(value: object, name: str, least: int = 0) -> int:
+    if isinstance(value, bool) or not isinstance(value, int) or value < least:
+        raise InputError(f"{name} is {shown(value)}. Pass a whole number of {least} or more.")
+    return min(value, _MAX_INTEGER)
+
+
+def optional_number(value: object, name: str, least: int = 0) -> int | None:
+    return None if value is None else number(value, name, least)
+
+
+def moment(value: object, name: str) -> datetime:
+    """`value` with a time zone; a naive datetime is local time."""
+    if not isinstance(value, datetime):
+        raise InputError(f"{name} is {shown(value)}. Pass a datetime.")
+    if not 100 <= value.year <= 9900:
+        raise InputError(f"{name} is in the year {value.year}. Pass a year from 100 to 9900.")
+    return value if value.utcoffset() is not None else value.astimezone()
+
+
+def metadata(value: object) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        raise InputError(f"metadata is {shown(value)}. Pass a dict.")
+    checked: dict[str, Any] = plain(value, "metadata")
+    return checked

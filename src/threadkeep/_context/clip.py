@@ -1,0 +1,127 @@
+"""Shortening a text or a message, with a visible mark where its middle was."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from threadkeep._context.units import Item
+from threadkeep._context.view import STANDARD_FIELDS, parsed_arguments, placeholder
+from threadkeep._json import dumps, sendable
+from threadkeep._messages import REASONING_PARTS, REASONING_TEXT, Message, call_fields
+from threadkeep._tokens import Count, message_tokens, part_tokens, value_tokens
+
+T = TypeVar("T")
+
+
+def largest(make: Callable[[int], T], fits: Callable[[T], bool], most: int) -> T | None:
+    """The value made from about the largest number up to `most` that fits; None if zero does not."""
+    best = make(0)
+    if not fits(best):
+        return None
+    low, high = 0, most
+    while high - low > high // 100:
+        middle = (low + high + 1) // 2
+        if fits(made := make(middle)):
+            low, best = middle, made
+        else:
+            high = middle - 1
+    return best
+
+
+def cut_middle(text: str, keep: int) -> str:
+    """`text` with only `keep` of its characters."""
+    if len(text) <= keep:
+        return text
+    if keep == 0:
+        return "[…clipped…]"
+    tail = keep // 3
+    return f"{text[: keep - tail]}[…{len(text) - keep} characters clipped…]{text[len(text) - tail :]}"
+
+
+def clip_text(text: str, tokens: int, count: Count) -> str:
+    """`text` in at most `tokens`; empty if not even the mark fits."""
+    size = count(text)
+    if size <= tokens:
+        return text
+    most = min(len(text), 4 * len(text) * max(tokens, 0) // max(size, 1))
+    return largest(lambda keep: cut_middle(text, keep), lambda cut: count(cut) <= tokens, most) or ""
+
+
+class Clipper:
+    """Caps each text of a message at about a number of tokens. It counts each whole text once."""
+
+    def __init__(self, count: Count) -> None:
+        self._count = count
+        self._sizes: dict[str, int] = {}
+
+    def item(self, item: Item, cap: int) -> Item:
+        if item.tokens <= cap:
+            return item
+        message = self._message(item.message, cap)
+        if message == item.message:
+            return item
+        tokens = message_tokens(message, self._count)
+        return Item(item.id, message, tokens, True) if tokens < item.tokens else item
+
+    def _size(self, text: str) -> int:
+        if text not in self._sizes:
+            self._sizes[text] = self._count(text)
+        return self._sizes[text]
+
+    def _share(self, text: str, cap: int) -> int:
+        return len(text) * cap // max(self._size(text), 1)
+
+    def _smaller(self, text: str, cut: str) -> str:
+        return cut if self._count(cut) < self._size(text) else text
+
+    def _text(self, text: str, cap: int) -> str:
+        return text if self._size(text) <= cap else self._smaller(text, cut_middle(text, self._share(text, cap)))
+
+    def _message(self, message: Message, cap: int) -> Message:
+        clipped: Message = {}
+        for key, value in message.items():
+            if key == "tool_calls":
+                clipped[key] = [self._call(call, cap) for call in value]
+            elif key == "content" and isinstance(value, list):
+                clipped[key] = self._parts(value, cap)
+            elif key in ("content", *REASONING_TEXT) and isinstance(value, str):
+                clipped[key] = self._text(value, cap)
+            elif key in STANDARD_FIELDS or value_tokens(value, self._size) <= cap:
+                clipped[key] = value
+        return clipped
+
+    def _parts(self, parts: list[dict[str, Any]], cap: int) -> list[dict[str, Any]] | str:
+        clipped = []
+        for part in parts:
+            if part["type"] == "text":
+                clipped.append(part | {"text": self._text(part["text"], cap)})
+            elif part_tokens(part, self._size) <= cap:
+                clipped.append(part)
+            elif part["type"] not in REASONING_PARTS:  # Signed thinking cannot be edited, only left out.
+                clipped.append(placeholder(part))
+        return clipped if cap and clipped else cut_middle("…", 0)
+
+    def _call(self, call: dict[str, Any], cap: int) -> dict[str, Any]:
+        kind, field = call_fields(call)
+        text = call[kind][field]
+        if self._size(text) > cap:
+            text = self._text(text, cap) if kind == "custom" else self._smaller(text, self._arguments(text, cap))
+        kept = {
+            key: value
+            for key, value in call.items()
+            if key in ("id", "type", "extra_content") or value_tokens(value, self._size) <= cap
+        }
+        return kept | {kind: call[kind] | {field: text}}
+
+    def _arguments(self, text: str, cap: int) -> str:
+        """Valid JSON, with the same keys where shortening its strings is enough."""
+        keep, value = self._share(text, cap), parsed_arguments(text)
+        same_keys = largest(lambda most: dumps(_short_strings(value, most)), lambda cut: len(cut) <= keep, keep)
+        return sendable(same_keys or dumps({"clipped": cut_middle(text, keep)}))
+
+
+def _short_strings(value: Any, most: int) -> Any:
+    if isinstance(value, str):
+        return min(value, cut_middle(value, most), key=len)
+    if isinstance(value, dict):
+        return {key: _short_strings(item, most) for key, item in value.items()}
+    return [_short_strings(item, most) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,48 @@
+"""What each provider requires of a prompt, as one table."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from threadkeep._checks import shown
+from threadkeep.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Provider:
+    """The defaults are the portable shape."""
+
+    reasoning: Literal["never", "open turn", "with tools"] = "open turn"
+    reasoning_field: str | None = None  # The name it is sent under; by default, the one it came with.
+    bound_thinking: bool = False  # Thinking is void once anything before it has changed.
+    system: bool = True  # Otherwise the system text opens the first user message.
+    alternate: bool = False  # User and assistant take strict turns, tool traffic aside.
+    ends_with_input: bool = False  # The last message cannot be the assistant's.
+    no_text: str | None = ""  # The content of an assistant message that only calls tools.
+    blank_text: bool = True  # A user message may be empty.
+    unknown_fields: bool = True
+    call_ids: Literal["any", "unique", "nine characters"] = "any"
+    signed_calls: bool = False  # Each step of the open turn needs a thought signature.
+    image_links: bool = True
+
+
+PORTABLE = Provider()
+PROVIDERS = {
+    "openai": Provider(reasoning="never", no_text=None, unknown_fields=False),
+    "deepseek": Provider(reasoning="with tools", reasoning_field="reasoning_content"),
+    "anthropic": Provider(bound_thinking=True, ends_with_input=True, no_text=None, blank_text=False, call_ids="unique"),
+    "gemini": Provider(reasoning="never", no_text=None, signed_calls=True),
+    "qwen": Provider(reasoning_field="reasoning_content"),
+    "ollama": Provider(reasoning_field="reasoning", image_links=False),
+    "mistral": Provider(
+        reasoning="never", alternate=True, ends_with_input=True, unknown_fields=False, call_ids="nine characters"
+    ),
+    "gemma": Provider(reasoning="never", system=False, alternate=True),
+}
+
+
+def provider_named(name: str | None) -> Provider:
+    if name is None:
+        return PORTABLE
+    if not isinstance(name, str) or name.lower() not in PROVIDERS:
+        raise InputError(f"Unknown provider {shown(name)}. Leave it out, or use one of: {', '.join(PROVIDERS)}.")
+    return PROVIDERS[name.lower()]

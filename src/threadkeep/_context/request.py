@@ -1,0 +1,62 @@
+"""What a prompt is built from."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from threadkeep._context.providers import Provider
+from threadkeep._context.units import Unit
+from threadkeep._context.window import Size
+from threadkeep._log import Row, Summary
+from threadkeep._recall.quote import Quotation
+from threadkeep._records import Fact
+from threadkeep._tokens import Count
+
+_MOST_RECALL = 2000
+_MOST_SUMMARY = 800
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """The caller's side. A limit that was not given is `END`."""
+
+    budget: int
+    max_messages: int
+    system: str
+    tools: list[Any] | None
+    recall: int | None
+    provider: Provider
+    count: Count
+    summary_tokens: int | None = None
+    keep: Size | None = None
+
+    @property
+    def recall_allowance(self) -> int:
+        return min(self.budget // 4, _MOST_RECALL) if self.recall is None else self.recall
+
+    @property
+    def summary_cap(self) -> int:
+        if self.summary_tokens is None:
+            return min(self.budget // 6, _MOST_SUMMARY)
+        return min(self.summary_tokens, self.budget // 2)
+
+
+class Need(NamedTuple):
+    """What recall is asked for: matches for the question, within `tokens`, that are not in the window."""
+
+    window: list[Unit]  # Ends with the question.
+    first_step: int  # Entries from this id on are ignored, so that a tool loop does not change the result.
+    tokens: int
+
+
+@dataclass(frozen=True, slots=True)
+class History:
+    """The store's side. `units` ends the session, and is either all of it or more than can fit."""
+
+    units: Sequence[Unit]
+    instructions: Sequence[Row]
+    summaries: Sequence[Summary]
+    facts: Sequence[Fact]
+    elsewhere: bool
+    recall: Callable[[Need], Quotation]
+    relevant_facts: Callable[[str], Sequence[Fact]]

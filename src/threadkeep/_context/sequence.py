@@ -1,0 +1,128 @@
+"""Putting chosen units into a sequence that the provider accepts."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from threadkeep._context.providers import Provider
+from threadkeep._context.units import Item, Unit, invented
+from threadkeep._messages import Message
+from threadkeep._tokens import Count
+
+_NO_REPLY = "[No reply was given.]"
+_GO_ON = "[Continue.]"
+_CALL_IDS = {"unique": re.compile(r"[A-Za-z0-9_-]{1,64}"), "nine characters": re.compile(r"[A-Za-z0-9]{9}")}
+
+
+def sequence(
+    system: str, units: Iterable[Unit], preface: str, provider: Provider, count: Count
+) -> tuple[list[Item], int]:
+    """The messages to send, and the tokens that `preface` adds by opening the last user message."""
+    items = _merge_users([item for unit in units for item in unit.items], count)
+    added = 0
+    if preface and items:
+        last = max(n for n, item in enumerate(items) if item.message["role"] == "user")
+        plain, items[last] = items[last], _prefixed(preface, items[last], count)
+        added = items[last].tokens - plain.tokens
+    if provider.alternate:
+        items = _alternating(items, count)
+    if provider.ends_with_input and items and items[-1].message["role"] == "assistant":
+        items.append(invented({"role": "user", "content": _GO_ON}, count))
+    if provider.call_ids != "any":
+        items = _with_legal_ids(items, _CALL_IDS[provider.call_ids])
+    if system and provider.system:
+        items.insert(0, invented({"role": "system", "content": system}, count))
+    elif system:
+        items[:1] = [_prefixed(system, items[0], count) if items else invented(_user(system), count)]
+    return items, added
+
+
+def _user(text: str) -> Message:
+    return {"role": "user", "content": text}
+
+
+def _joined(contents: list[Any]) -> Any:
+    if all(isinstance(content, str) for content in contents):
+        return "\n\n".join(filter(None, contents))
+    parts = ([{"type": "text", "text": each}] if isinstance(each, str) else each for each in contents if each)
+    return [part for each in parts for part in each]
+
+
+def _prefixed(text: str, item: Item, count: Count) -> Item:
+    return invented(item.message | {"content": _joined([text, item.message["content"]])}, count)
+
+
+def _merge_users(items: list[Item], count: Count) -> list[Item]:
+    merged: list[Item] = []
+    runs: dict[int, list[Message]] = {}
+    previous = ""
+    for item in items:
+        role = item.message["role"]
+        if role == previous == "user":
+            runs.setdefault(len(merged) - 1, [merged[-1].message]).append(item.message)
+        else:
+            merged.append(item)
+        previous = role
+    for n, run in runs.items():
+        merged[n] = invented(_one_user_message(run), count)
+    return merged
+
+
+def _one_user_message(run: list[Message]) -> Message:
+    if len({message.get("name") for message in run}) == 1:
+        return run[-1] | {"content": _joined([message["content"] for message in run])}
+    return _user(_joined([_signed(message) for message in run]))
+
+
+def _signed(message: Message) -> Any:
+    """Content that says who wrote it, for a message about to be merged with other people's."""
+    content, name = message["content"], message.get("name")
+    if not name:
+        return content
+    return f"{name}: {content}" if isinstance(content, str) else _joined([f"{name}:", content])
+
+
+def _alternating(items: list[Item], count: Count) -> list[Item]:
+    """Templates that demand strict turns skip tool traffic, so each turn gets exactly one plain reply."""
+    out: list[Item] = []
+    answered = True
+    for item in items:
+        message = item.message
+        if message["role"] == "user":
+            if not answered:
+                out.append(invented({"role": "assistant", "content": _NO_REPLY}, count))
+            answered = False
+        elif message["role"] == "assistant":
+            if answered:  # The assistant goes on after its reply: join the two.
+                earlier = out.pop().message["content"]
+                item = invented(message | {"content": _joined([earlier, message["content"]])}, count)
+            answered = "tool_calls" not in message
+        out.append(item)
+    return out
+
+
+def _with_legal_ids(items: list[Item], legal: re.Pattern[str]) -> list[Item]:
+    """Rename calls whose id is repeated or has the wrong form. A prompt's opening keeps its names as it grows."""
+    used: set[str] = set()
+    renamed: dict[str, list[str]] = {}
+    attempts: dict[str, int] = {}
+
+    def rename(old: str) -> str:
+        new = old
+        while new in used or not legal.fullmatch(new):
+            attempts[old] = attempts.get(old, 0) + 1
+            new = hashlib.sha256(f"{attempts[old]} {old}".encode()).hexdigest()[:9]
+        used.add(new)
+        renamed.setdefault(old, []).append(new)
+        return new
+
+    out = []
+    for item in items:
+        message = item.message
+        if "tool_calls" in message:
+            message = message | {"tool_calls": [call | {"id": rename(call["id"])} for call in message["tool_calls"]]}
+        elif message["role"] == "tool":
+            message = message | {"tool_call_id": renamed[message["tool_call_id"]].pop(0)}
+        out.append(item._replace(message=message))
+    return out

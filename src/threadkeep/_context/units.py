@@ -1,0 +1,95 @@
+"""Units: the pieces between which a prompt may be cut."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from threadkeep._context.providers import Provider
+from threadkeep._context.view import view
+from threadkeep._log import Row
+from threadkeep._messages import INSTRUCTION_ROLES, Message
+from threadkeep._tokens import Count, message_tokens
+
+INVENTED = 0
+"""The id of a message that exists only in the view."""
+
+_NO_RESULT = "[No result was recorded for this call. It may or may not have run.]"
+_PENDING = "[This call is still waiting for its result.]"
+_OPENING = "[The conversation begins.]"
+
+
+class Item(NamedTuple):
+    """A message of the view, with its entry id and its cost."""
+
+    id: int
+    message: Message
+    tokens: int
+    clipped: bool = False
+
+
+@dataclass(slots=True)
+class Unit:
+    """A user message, or a *step*: an assistant message with the results of all its calls."""
+
+    id: int
+    offset: int
+    position: int
+    asks: bool
+    items: list[Item]
+    tokens: int
+
+    def with_items(self, items: list[Item]) -> "Unit":
+        return Unit(self.id, self.offset, self.position, self.asks, items, sum(item.tokens for item in items))
+
+
+def invented(message: Message, count: Count) -> Item:
+    return Item(INVENTED, message, message_tokens(message, count))
+
+
+def group(rows: Sequence[Row], provider: Provider, count: Count, *, tools: bool) -> list[Unit]:
+    """The units of `rows`, which begin with a user message. Every call in them has a result.
+
+    A result goes with the newest unanswered call of its id, and is left out if there is none.
+    """
+    asked = next((n for n in range(len(rows) - 1, -1, -1) if rows[n].message["role"] == "user"), -1)
+    everywhere = provider.reasoning == "with tools" and tools
+    closed = (provider, count, everywhere, False)
+    opened = (provider, count, everywhere or provider.reasoning == "open turn", True)
+    units: list[Unit] = []
+    waiting: dict[str, list[Unit]] = {}
+    for n, row in enumerate(rows):
+        role = row.message["role"]
+        if role in INSTRUCTION_ROLES:
+            continue
+        shape = opened if n > asked else closed
+        item = row.memo.get(shape) or _item(row, shape)
+        if item is None:
+            continue
+        if role != "tool":
+            units.append(Unit(row.id, row.offset, row.position, role == "user", [item], item.tokens))
+            for call in item.message.get("tool_calls", ()):
+                waiting.setdefault(call["id"], []).append(units[-1])
+        elif callers := waiting.get(item.message["tool_call_id"]):
+            _attach(callers.pop(), item)
+    for call_id, callers in waiting.items():
+        for unit in callers:
+            text = _PENDING if unit is units[-1] else _NO_RESULT
+            _attach(unit, invented({"role": "tool", "tool_call_id": call_id, "content": text}, count))
+    if units and not units[0].asks:
+        opening = invented({"role": "user", "content": _OPENING}, count)
+        units.insert(0, Unit(units[0].id, units[0].offset, units[0].position, True, [opening], opening.tokens))
+    return units
+
+
+def _item(row: Row, shape: tuple[Provider, Count, bool, bool]) -> Item | None:
+    provider, count, reasoning, open_turn = shape
+    message = view(row.message, provider, reasoning=reasoning, open_turn=open_turn)
+    if message is None:
+        return None
+    item = row.memo[shape] = Item(row.id, message, message_tokens(message, count))
+    return item
+
+
+def _attach(unit: Unit, result: Item) -> None:
+    unit.items.append(result)
+    unit.tokens += result.tokens

@@ -1,0 +1,127 @@
+"""Where the window of recent talk starts."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+from threadkeep._context.units import Unit
+from threadkeep._log import END, Summary
+
+# A shorter limit slides message by message: such a prompt is too small for a provider to cache.
+_STEPPED_FROM_MESSAGES = 20
+_AHEAD_FROM_TOKENS = 1000
+_AHEAD_AT_FILL = 0.8
+
+
+class Size(NamedTuple):
+    tokens: int = END
+    messages: int = END
+
+
+class Talk:
+    """A run of units, the first of them a user message, and the size of each of its endings.
+
+    A window that starts at a step also holds the user message that opened the step's turn.
+    """
+
+    def __init__(self, units: Sequence[Unit]) -> None:
+        self.units = units
+        self.asks = [n for n, unit in enumerate(units) if unit.asks]
+        self.question = self.asks[-1]
+        self._tokens = [0, *accumulate([unit.tokens for unit in units])]
+        self._messages = [0, *accumulate([len(unit.items) for unit in units])]
+
+    def opener(self, start: int) -> int:
+        return self.asks[bisect_right(self.asks, start) - 1]
+
+    def size(self, start: int) -> Size:
+        tokens, messages = self._tokens[-1] - self._tokens[start], self._messages[-1] - self._messages[start]
+        opener = self.opener(start)
+        return Size(tokens, messages) if opener == start else Size(tokens + self.units[opener].tokens, messages + 1)
+
+    def fits(self, start: int, room: Size) -> bool:
+        size = self.size(start)
+        return size.tokens <= room.tokens and size.messages <= room.messages
+
+    def window(self, start: int) -> list[Unit]:
+        opener = self.opener(start)
+        return [*([] if opener == start else [self.units[opener]]), *self.units[start:]]
+
+    def after(self, entry: int) -> int:
+        """The start that leaves out everything up to an entry id, but for the question and the newest step."""
+        return min(bisect_right(self.units, entry, key=lambda unit: unit.id), len(self.units) - 1)
+
+    def first_fit(self, room: Size, floor: int = 0) -> int:
+        """The first user message from `floor` on whose window fits, else the question."""
+        low = bisect_left(self.asks, floor)
+        found = bisect_left(self.asks, True, low, key=lambda start: self.fits(start, room))
+        return self.asks[min(found, len(self.asks) - 1)]
+
+
+def stepped_start(talk: Talk, room: Size, stride: int, floor: int = 0) -> int:
+    """A start that fits and that stays put over many turns.
+
+    The log's token offsets form a grid of `stride`. When the talk outgrows the room, the start jumps
+    to the next grid line, so every process finds the same start without any being stored.
+    """
+    if talk.fits(floor, room):
+        return floor
+    start = talk.first_fit(Size(tokens=room.tokens), floor)
+    if start > floor:
+        start = _next_line(talk, start, stride, "offset", Size(tokens=room.tokens // 3))
+    counted = talk.first_fit(Size(messages=room.messages), floor)
+    if counted > floor and room.messages >= _STEPPED_FROM_MESSAGES:
+        counted = _next_line(talk, counted, room.messages // 4, "position", Size(messages=room.messages // 2))
+    return max(start, counted, floor)
+
+
+def _next_line(talk: Talk, first: int, stride: int, axis: str, too_little: Size) -> int:
+    """The first user message past a grid line. The grid gets finer while that would keep too little."""
+
+    def place(index: int) -> int:
+        value: int = getattr(talk.units[index], axis)
+        return value
+
+    low = bisect_left(talk.asks, first)
+    dropped = place(talk.asks[max(low - 1, 0)])
+    while stride > 0:
+        found = bisect_left(talk.asks, (dropped // stride + 1) * stride, low, key=place)
+        if found < len(talk.asks) and not talk.fits(talk.asks[found], too_little):
+            return talk.asks[found]
+        stride //= 2
+    return first
+
+
+def choose_summary(talk: Talk, summaries: Sequence[Summary], room: Size) -> Summary | None:
+    """The oldest summary that leaves talk which fits, else the newest.
+
+    So a summary made ahead of need waits, and the prompt's opening changes once and not twice.
+    """
+    fitting = (summary for summary in summaries if talk.fits(talk.after(summary.through), room))
+    return next(fitting, summaries[-1] if summaries else None)
+
+
+def summary_cut(talk: Talk, room: Size, keep: Size, floor: int) -> int | None:
+    """The start that the next summary should make possible, or None while none is due.
+
+    `keep` is the recent talk that stays word for word, besides a question that has no answer yet.
+    """
+    headroom = room.tokens - talk.size(floor).tokens
+    if talk.fits(floor, room):
+        if room.tokens < _AHEAD_FROM_TOKENS or headroom > room.tokens * (1 - _AHEAD_AT_FILL):
+            return None
+    else:
+        headroom = 0
+    unanswered = talk.size(talk.question) if talk.units[-1].asks else Size(0, 0)
+    kept = Size(
+        min(keep.tokens + unanswered.tokens, room.tokens) - headroom,
+        min(keep.messages + unanswered.messages, room.messages),
+    )
+    cut = talk.first_fit(kept, floor)
+    if floor > talk.question or not talk.fits(talk.question, room):
+        steps = range(max(floor, talk.question + 1), len(talk.units))
+        cut = next((start for start in steps if talk.fits(start, kept)), len(talk.units) - 1)
+        if cut == talk.question + 1:
+            cut = talk.question
+    return cut if cut > floor else None

@@ -1,0 +1,78 @@
+"""The parts behind one `Memory`, wired together."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+
+from threadkeep._checks import shown
+from threadkeep._engine.prompts import Prompts
+from threadkeep._engine.recall import Recaller
+from threadkeep._engine.words import SEAL_AT, WordIndex
+from threadkeep._log import Address, Row
+from threadkeep._recall.block import prune
+from threadkeep._recall.documents import VERSION
+from threadkeep._stores.erasure import Eraser
+from threadkeep._stores.store import Store
+from threadkeep._stores.writer import Writer
+from threadkeep._tokens import Count, cl100k, log_tokens
+from threadkeep.errors import InputError
+
+_LONGEST_CACHED = 50_000
+
+
+class Core:
+    def __init__(self, store: Store, count: Count) -> None:
+        self.store = store
+        # System text, tool schemas and facts come back every turn.
+        self._cached_count = lru_cache(maxsize=512)(count)
+        self.count: Count = lambda text: self._cached_count(text) if len(text) < _LONGEST_CACHED else count(text)
+        self.words = WordIndex(store)
+        self.recaller = Recaller(store, self.words, None if count is cl100k else count)
+        self.prompts = Prompts(store, self.recaller)
+
+    def append(self, address: Address, rows: Sequence[Row]) -> list[int]:
+        """Add valid rows that share one `key` or have none. With a key already used, add nothing."""
+        if not rows:
+            return []
+        measure(rows)
+        with self.writing(address) as writer:
+            if (key := rows[0].key) is not None and (earlier := writer.with_key(key)):
+                if [row.message for row in earlier] != [row.message for row in rows]:
+                    raise InputError(
+                        f"The key {shown(key)} was used for other messages in this session. Use a new key."
+                    )
+                return [row.id for row in earlier]
+            writer.append(rows)
+        return [row.id for row in rows]
+
+    @contextmanager
+    def writing(self, address: Address, *others: Address) -> Iterator[Writer]:
+        """A transaction, followed by the upkeep of what derives from the log."""
+        with self.store.writing(address, *others) as writer:
+            yield writer
+        if writer.head.unindexed >= SEAL_AT:
+            self.words.seal(writer.head.address)
+
+    @contextmanager
+    def erasing(self, address: Address, *others: Address) -> Iterator[tuple[Writer, Eraser]]:
+        with self.writing(address, *others) as writer:
+            yield writer, Eraser(writer, prune, VERSION)
+
+    def flush(self) -> bool:
+        self.store.save()
+        return True
+
+    def close(self) -> None:
+        self.store.close()
+        self.drop_caches()
+
+    def drop_caches(self) -> None:
+        self._cached_count.cache_clear()
+        self.words.forget()
+        self.prompts.forget()
+
+
+def measure(rows: Sequence[Row]) -> None:
+    """Give rows their size. It is done before a write, so that no lock is held meanwhile."""
+    for row in rows:
+        row.tokens = log_tokens(row.message)

@@ -1,0 +1,125 @@
+"""Search and recall: from a question to hits whose text is read from the log."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from threadkeep._context.request import Need
+from threadkeep._engine.words import WordIndex
+from threadkeep._log import END, Head, Row, from_micros
+from threadkeep._messages import said, speaker, text_of
+from threadkeep._recall.candidates import Bounds, Candidates
+from threadkeep._recall.corpus import Snapshot
+from threadkeep._recall.documents import recallable, text_digest
+from threadkeep._recall.excerpt import excerpt
+from threadkeep._recall.pack import Pick, pack
+from threadkeep._recall.query import is_follow_up, is_small_talk, parse
+from threadkeep._recall.quote import LINE_TOKENS, NOTHING, Quotation, frame_tokens, quoted
+from threadkeep._recall.rank import Ranking, rank
+from threadkeep._recall.terms import HAN
+from threadkeep._records import Hit
+from threadkeep._stores.store import Store
+from threadkeep._tokens import Count, cl100k
+
+
+@dataclass(frozen=True)
+class Asking:
+    """The caller's options for one recall."""
+
+    now: datetime
+    session_only: bool = False
+    max_hits: int = END
+
+
+class Recaller:
+    def __init__(self, store: Store, words: WordIndex, count: Count | None) -> None:
+        """`count` is None for the tokenizer whose counts the log records."""
+        self._store, self._words, self._count = store, words, count
+
+    def search(self, head: Head, query: str, asking: Asking) -> list[Hit]:
+        bounds = Bounds(session=head.session if asking.session_only else None)
+        ranking = self._rank(head, query, "", asking.now, bounds)
+        if ranking is None:
+            return []
+        places = [place for place in ranking.by(ranking.chances) if ranking.direct[place]][: asking.max_hits]
+        return [hit for _, hit in self._hits(head, ranking, [Pick(place, 0, 0) for place in places])]
+
+    def recall(self, head: Head, need: Need, asking: Asking) -> Quotation:
+        sent = [item for unit in need.window for item in unit.items]
+        question = text_of(sent[-1].message)
+        chinese = bool(HAN.search(question))
+        room = need.tokens - frame_tokens(chinese)
+        if room <= 0 or not asking.max_hits or is_small_talk(question):
+            return NOTHING
+        previous = ""
+        if len(sent) > 1 and is_follow_up(question):
+            asked = next(unit for unit in reversed(need.window[:-1]) if unit.asks)
+            previous = "\n".join(text_of(item.message) for item in (asked.items[0], sent[-2]))
+        bounds = Bounds([item.id for item in sent], head.session if asking.session_only else None)
+        ranking = self._rank(head, question, previous, asking.now, bounds, need.first_step, sent[-1].id)
+        if ranking is None:
+            return NOTHING
+        offset = asking.now.utcoffset()
+        picks = pack(
+            ranking,
+            int(room * self._scale(question)),
+            most=asking.max_hits,
+            repeats={text_digest(said(item.message)) for item in sent},
+            utc_offset=int(offset.total_seconds()) if offset else 0,
+        )
+        found = self._hits(head, ranking, picks)
+        costs = [self._cost(pick, hit, ranking) for pick, hit in found]
+        return Quotation([hit for _, hit in found], costs, asking.now, chinese).within(need.tokens)
+
+    def _scale(self, question: str) -> float:
+        """About how many of the log's tokens make one of the caller's, erring towards more."""
+        return 1.0 if self._count is None else 1.2 * (cl100k(question) + 1) / (self._count(question) + 1)
+
+    def _cost(self, pick: Pick, hit: Hit, ranking: Ranking) -> int:
+        if self._count is None and not pick.excerpt:
+            return pick.cost
+        dating = pick.cost - LINE_TOKENS - (pick.excerpt or int(ranking.tokens[pick.place]))
+        return dating + (self._count or cl100k)(quoted(hit.speaker, hit.text)) + 1
+
+    def _rank(
+        self, head: Head, question: str, previous: str, now: datetime, bounds: Bounds, before: int = END, asked: int = 0
+    ) -> Ranking | None:
+        with self._words.corpus(head) as corpus:
+            snapshot = Snapshot(corpus, before, asked)
+            query = parse(question, now, snapshot.speakers, previous)
+            return rank(Candidates(snapshot, query, bounds, {}))
+
+    def _hits(self, head: Head, ranking: Ranking, picks: Sequence[Pick]) -> list[tuple[Pick, Hit]]:
+        ids = ranking.ids[[pick.place for pick in picks]].tolist()
+        with self._store.reading_on(head) as reader:
+            rows = reader.by_id(ids)
+            names = reader.session_names(list({row.session for row in rows.values()}))
+        return [
+            (pick, _hit(row, names[row.session], ranking, pick))
+            for pick, entry in zip(picks, ids, strict=True)
+            if (row := rows.get(entry)) and recallable(row) and row.session in names
+        ]
+
+
+def _hit(row: Row, session: str, ranking: Ranking, pick: Pick) -> Hit:
+    text = said(row.message)
+    if pick.excerpt:
+        text = _excerpt(text, ranking.term_weights, pick.excerpt, row.tokens)
+    return Hit(
+        id=row.id,
+        text=text,
+        score=float(ranking.chances[pick.place]),
+        session=session,
+        at=from_micros(row.at),
+        speaker=speaker(row.message),
+        reasons=ranking.reasons(pick.place),
+        excerpt=bool(pick.excerpt),
+    )
+
+
+def _excerpt(text: str, weights: dict[str, float], tokens: int, whole: int) -> str:
+    characters = len(text) * tokens // whole
+    part = excerpt(text, weights, characters)
+    if (size := cl100k(part)) > tokens:  # This part is denser than the message as a whole.
+        part = excerpt(text, weights, len(part) * tokens * 9 // (10 * size))
+    return part

@@ -1,0 +1,79 @@
+"""`Memory`: a store of conversations."""
+
+import os
+from datetime import datetime
+from typing import Any, Self
+
+from threadkeep import _checks
+from threadkeep._engine.core import Core
+from threadkeep._engine.recall import Asking
+from threadkeep._log import Address
+from threadkeep._open import open_store
+from threadkeep._records import Hit, SessionInfo
+from threadkeep._session import Session
+from threadkeep._tokens import counter
+from threadkeep.errors import InputError
+
+
+class Memory:
+    """Keeps every message and builds prompts from them. Safe to share between threads.
+
+    Args:
+        store: A path, `file:PATH` or `:memory:`. Several processes may open the same one.
+        tokenizer: `"cl100k_base"` (the default), `"o200k_base"`, `"hf:REPO_OR_FILE"`, a tokenizer
+            object, or a function from text to a number of tokens.
+    """
+
+    def __init__(self, store: str | os.PathLike[str], *, tokenizer: Any = None) -> None:
+        count = counter(tokenizer)
+        self._core = Core(open_store(store), count)
+
+    def session(self, id: str, user: str | None = None) -> Session:
+        """The conversation (`user`, `id`). Recall spans a user's sessions; an anonymous one stands alone."""
+        address = Address(_checks.optional_identifier(user, "user"), _checks.identifier(id, "The session id"))
+        return Session(self._core, address)
+
+    def search(
+        self,
+        query: str,
+        *,
+        user: str | None = None,
+        session: str | None = None,
+        limit: int = 5,
+        now: datetime | None = None,
+    ) -> list[Hit]:
+        """The best matches among a user's messages, or one session's. Without `user`, `session` is anonymous."""
+        if user is None and session is None:
+            raise InputError("A search needs a scope. Pass user=, session= or both.")
+        address = Address(
+            _checks.optional_identifier(user, "user"), _checks.optional_identifier(session, "session") or ""
+        )
+        query = _checks.text(query, "query")
+        moment = datetime.now().astimezone() if now is None else _checks.moment(now, "now")
+        asking = Asking(moment, session is not None, _checks.number(limit, "limit"))
+        with self._core.store.reading(address) as reader:
+            head = reader.head
+        return self._core.recaller.search(head, query, asking) if head.newest else []
+
+    def users(self) -> list[str]:
+        """Everyone who has something stored, in order of name."""
+        return self._core.store.users()
+
+    def sessions(self, user: str | None = None) -> list[SessionInfo]:
+        """A user's sessions, or with no user the anonymous ones; the most recent first."""
+        with self._core.store.reading(Address(_checks.optional_identifier(user, "user"))) as reader:
+            return reader.sessions()
+
+    def flush(self) -> bool:
+        """Finish the work that runs behind the calls. Returns False if some of it failed and is still due."""
+        return self._core.flush()
+
+    def close(self) -> None:
+        """Release the store. Closing twice does no harm."""
+        self._core.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

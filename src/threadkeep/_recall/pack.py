@@ -1,0 +1,48 @@
+"""Choosing which ranked messages to quote within an allowance of tokens."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from threadkeep._recall.quote import DATE_TOKENS, LINE_TOKENS
+from threadkeep._recall.rank import Ranking
+
+_LEAST_CHANCE = 0.0005
+_LEAST_EXCERPT = 24
+_EXCERPT_TOKENS = 200
+
+
+class Pick(NamedTuple):
+    """`excerpt` is the size to cut the message to, or 0 for all of it. `cost` includes its framing."""
+
+    place: int
+    excerpt: int
+    cost: int
+
+
+def pack(ranking: Ranking, room: int, *, most: int, repeats: Collection[int], utc_offset: int) -> list[Pick]:
+    """By chance of being needed per token, not by score: one long message must not shut out ten short ones.
+
+    A text is quoted once, and never if its digest is among `repeats`.
+    """
+    chances, tokens, digests = ranking.chances.tolist(), ranking.tokens.tolist(), ranking.digests.tolist()
+    days = ((ranking.at + utc_offset) // 86400).tolist()
+    longest = room * 2 // 3
+    sizes = ranking.tokens.clip(max=longest)
+    seen, dated = set(repeats), set[int]()
+    picks: list[Pick] = []
+    for place in ranking.by(ranking.chances / (sizes + LINE_TOKENS + DATE_TOKENS if most > 50 else 1)):
+        if len(picks) == most or room < LINE_TOKENS + 4:
+            break
+        if digests[place] in seen or chances[place] < _LEAST_CHANCE:
+            continue
+        framing = LINE_TOKENS + DATE_TOKENS * (days[place] not in dated)
+        size, cut = tokens[place], 0
+        if size + framing > room:
+            size = cut = min(room - framing, _EXCERPT_TOKENS)
+            if cut < _LEAST_EXCERPT or not ranking.direct[place]:
+                continue
+        picks.append(Pick(place, cut, size + framing))
+        seen.add(digests[place])
+        dated.add(days[place])
+        room -= size + framing
+    return picks

@@ -1,0 +1,95 @@
+"""The values that the public calls return."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from threadkeep._messages import Message
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    """A message in the log. It is `superseded` once a `rewind` has passed over it."""
+
+    id: int
+    at: datetime
+    message: Message
+    metadata: dict[str, Any]
+    superseded: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hit:
+    """A message that search or recall found.
+
+    `score` runs from 0 to 1 and estimates how likely the message is to be needed. `reasons` gives each
+    signal's share of the score's log-odds, largest first. With `excerpt`, `text` is part of the message.
+    """
+
+    id: int
+    text: str
+    score: float
+    session: str
+    at: datetime
+    speaker: str
+    reasons: dict[str, float]
+    excerpt: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fact:
+    """A standing fact about a user. It has a `superseded_at` once a newer fact has taken its `key`."""
+
+    id: int
+    text: str
+    key: str | None
+    at: datetime
+    superseded_at: datetime | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SessionInfo:
+    """A session in a listing. `messages` and `tokens` (`cl100k_base`) leave out superseded entries."""
+
+    id: str
+    user: str | None
+    messages: int
+    tokens: int
+    created_at: datetime
+    updated_at: datetime
+    metadata: dict[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    """A prompt, and an account of what went into it.
+
+    Attributes:
+        messages: Plain dicts, ready to send.
+        tokens: The size of `messages` and of the tool schemas.
+        budget: The budget that was asked for.
+        parts: `tokens`, split into system, tools, facts, summary, window and recall.
+        window: Ids of the entries sent as messages.
+        recalled: The quoted hits, in time order.
+        facts: The standing facts that were sent.
+        summary: The summary that was sent.
+        summarized_through: Id of the last entry that `summary` covers.
+        clipped: Ids of the entries sent in part; `None` stands for the `question` argument.
+        left_out: How many of the session's messages are outside `window`.
+        history_tokens: The size of the whole session, in `cl100k_base` tokens.
+        degraded: One sentence for each thing that did not work as it should.
+    """
+
+    messages: list[Message]
+    tokens: int
+    budget: int | None
+    parts: dict[str, int] = field(repr=False)
+    window: list[int] = field(repr=False)
+    recalled: list[Hit] = field(repr=False)
+    facts: list[Fact] = field(repr=False)
+    summary: str | None = field(repr=False)
+    summarized_through: int | None = field(repr=False)
+    clipped: list[int | None]
+    left_out: int
+    history_tokens: int
+    degraded: list[str]

@@ -1,0 +1,215 @@
+"""`Session`: one conversation."""
+
+import warnings
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import Any
+
+from threadkeep import _checks, _messages
+from threadkeep._context.providers import provider_named
+from threadkeep._context.request import Request
+from threadkeep._engine.core import Core
+from threadkeep._engine.prompts import Turn
+from threadkeep._json import plain, sendable
+from threadkeep._log import END, Address, Row, from_micros, to_micros
+from threadkeep._messages import Message
+from threadkeep._records import Context, Entry, SessionInfo
+from threadkeep._stores.writer import now as now_micros
+from threadkeep.errors import InputError
+
+
+class Session:
+    """A cheap handle on the conversation (`user`, `id`). Get one from `Memory.session`."""
+
+    def __init__(self, core: Core, address: Address) -> None:
+        self._core, self._address = core, address
+
+    @property
+    def id(self) -> str:
+        return self._address.session
+
+    @property
+    def user(self) -> str | None:
+        return self._address.user
+
+    def __repr__(self) -> str:
+        return f"Session({self.id!r}, user={self.user!r})"
+
+    def add(
+        self,
+        messages: Any,
+        *,
+        at: datetime | None = None,
+        key: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        searchable: bool = True,
+    ) -> list[int]:
+        """Store one message or a list, all or nothing, and return their entry ids.
+
+        Args:
+            messages: Chat Completions dicts, or the OpenAI SDK's message objects.
+            at: When they were said; by default now. A naive datetime is local time.
+            key: Makes a retry safe: a second call with this key and these messages adds nothing.
+            metadata: Kept with each entry and never sent to a model.
+            searchable: False keeps them out of search and recall, though not out of the window.
+        """
+        micros = now_micros() if at is None else to_micros(_checks.moment(at, "at"))
+        key = _checks.optional_identifier(key, "key")
+        extra = None if metadata is None else _checks.metadata(metadata)
+        rows = [Row(message, micros, extra, key, bool(searchable)) for message in _messages.checked(messages)]
+        return self._core.append(self._address, rows)
+
+    def messages(self, last: int | None = None) -> list[Message]:
+        """The stored messages, or the `last` few, oldest first and exactly as they were given."""
+        limit = _checks.optional_number(last, "last")
+        return [row.message for row in self._rows(0, END, limit, newest=True, superseded=False)]
+
+    def entries(
+        self,
+        *,
+        after: int | None = None,
+        before: int | None = None,
+        limit: int | None = None,
+        superseded: bool = False,
+    ) -> list[Entry]:
+        """A page of the log between two entry ids, oldest first.
+
+        With `before` and no `after`, the page is the one that ends there. `superseded=True` also gives
+        the entries that a `rewind` passed over.
+        """
+        rows = self._rows(
+            _checks.optional_number(after, "after") or 0,
+            END if before is None else _checks.number(before, "before"),
+            _checks.optional_number(limit, "limit"),
+            newest=before is not None and after is None,
+            superseded=superseded,
+        )
+        return [entry_of(row) for row in rows]
+
+    def context(
+        self,
+        question: str | None = None,
+        *,
+        budget: int | None = None,
+        system: str | None = None,
+        tools: Iterable[Any] | None = None,
+        max_messages: int | None = None,
+        recall: int | None = None,
+        now: datetime | None = None,
+        provider: str | None = None,
+        max_hits: int | None = None,
+        session_only: bool = False,
+        preview: bool = False,
+    ) -> Context:
+        """Build the best legal prompt that fits. Give `budget`, `max_messages` or both.
+
+        Args:
+            question: A user turn to show and not store.
+            budget: The most tokens for the prompt and `tools`. Leave room for the reply yourself.
+            system: Text that opens the system message. It is never clipped.
+            tools: The tool schemas that will be sent, so that they are counted.
+            max_messages: The most messages besides the system message.
+            recall: The most tokens for recall; by default a quarter of the budget, up to 2,000.
+            now: What "yesterday" is relative to, and in which time zone; by default the question's time.
+            provider: Apply this provider's rules in place of the portable shape.
+            max_hits: The most messages to recall.
+            session_only: Recall from this session and not from the user's others.
+            preview: Start no background work.
+
+        Raises:
+            BudgetError: Not even the smallest legal prompt fits.
+        """
+        if budget is None and max_messages is None:
+            raise InputError("A prompt needs a limit. Pass budget=, max_messages= or both.")
+        schemas = None if tools is None else plain(list(tools) if isinstance(tools, Iterable) else tools, "tools")
+        if schemas is not None and not (isinstance(schemas, list) and all(isinstance(t, dict) for t in schemas)):
+            raise InputError(f"tools is {_checks.shown(tools)}. Pass a list of tool schemas, each a dict.")
+        request = Request(
+            budget=END if budget is None else _checks.number(budget, "budget"),
+            max_messages=END if max_messages is None else _checks.number(max_messages, "max_messages", 1),
+            system="" if system is None else sendable(_checks.text(system, "system")),
+            tools=schemas,
+            recall=_checks.optional_number(recall, "recall"),
+            provider=provider_named(provider),
+            count=self._core.count,
+        )
+        turn = Turn(
+            question=None if question is None else _checks.text(question, "question"),
+            now=None if now is None else _checks.moment(now, "now"),
+            session_only=bool(session_only),
+            max_hits=END if max_hits is None else _checks.number(max_hits, "max_hits"),
+            preview=bool(preview),
+        )
+        return self._core.prompts.context(self._address, request, turn)
+
+    def rewind(self, id: int) -> None:
+        """Go back to just after entry `id`, or with 0 to the start. Later entries stay in the log, superseded."""
+        entry = _checks.number(id, "id")
+        with self._core.erasing(self._address) as (writer, eraser):
+            if entry and not writer.rows(after=entry - 1, before=entry + 1):
+                raise InputError(f"Entry {entry} is not among this session's messages. Take an id from entries().")
+            eraser.rewind(entry)
+
+    def pop(self) -> Message | None:
+        """Remove the newest message and all that derives from it. Returns it, or None if there is none."""
+        with self._core.erasing(self._address) as (writer, eraser):
+            rows = writer.rows(limit=1, newest=True)
+            eraser.entries([row.id for row in rows])
+        return rows[0].message if rows else None
+
+    def clear(self) -> None:
+        """Remove every message and all that derives from them. The session's metadata stays."""
+        with self._core.erasing(self._address) as (_, eraser):
+            eraser.messages()
+
+    def info(self) -> SessionInfo | None:
+        """The session's size, dates and metadata, or None if nothing is stored under it."""
+        with self._core.store.reading(self._address) as reader:
+            return reader.info()
+
+    def set_metadata(self, metadata: Mapping[str, Any]) -> None:
+        """Replace the session's metadata, such as its title."""
+        checked = _checks.metadata(metadata)
+        with self._core.writing(self._address) as writer:
+            writer.describe(checked, now_micros())
+
+    def assign(self, user: str) -> "Session":
+        """Give this anonymous session to a user, as at login, and return the handle to go on with."""
+        target = Address(_checks.identifier(user, "user"), self.id)
+        if self.user is not None:
+            raise InputError(
+                f"The session belongs to {_checks.shown(self.user)}. Only an anonymous one can be assigned."
+            )
+        with self._core.erasing(target, self._address) as (writer, eraser):
+            taken = writer.head.session
+            writer.move_to(self._address)
+            if writer.head.session and taken:
+                raise InputError(
+                    f"{_checks.shown(user)} already has a session {_checks.shown(self.id)}. Give sessions unique ids."
+                )
+            if writer.head.session:
+                eraser.give_session(user)
+        return Session(self._core, target)
+
+    def _rows(self, after: int, before: int, limit: int | None, *, newest: bool, superseded: bool) -> list[Row]:
+        """Readable rows. A damaged one is reported, and does not use up the limit."""
+        found: list[Row] = []
+        wanted = END if limit is None else limit
+        with self._core.store.reading(self._address) as reader:
+            while wanted and (
+                rows := reader.rows(after=after, before=before, limit=wanted, newest=newest, superseded=superseded)
+            ):
+                readable = [row for row in rows if row.message]
+                if damaged := [row.id for row in rows if not row.message]:
+                    note = f"Entries {damaged} of session {self.id!r} are damaged and were left out. Restore a backup."
+                    warnings.warn(note, RuntimeWarning, stacklevel=3)
+                found = readable + found if newest else found + readable
+                after, before = (after, rows[0].id) if newest else (rows[-1].id, before)
+                wanted = len(damaged) if len(rows) == wanted else 0
+        return found
+
+
+def entry_of(row: Row) -> Entry:
+    return Entry(
+        id=row.id, at=from_micros(row.at), message=row.message, metadata=row.metadata or {}, superseded=row.superseded
+    )

@@ -1,0 +1,1 @@
+"""Stores. One SQL implementation runs on each database."""

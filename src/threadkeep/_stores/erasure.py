@@ -1,0 +1,113 @@
+"""Removing and moving entries, together with everything that derives from them."""
+
+from collections.abc import Sequence
+
+from threadkeep._log import Address
+from threadkeep._stores import terms
+from threadkeep._stores.database import chunks, marks
+from threadkeep._stores.writer import Writer
+
+_SESSION_TABLES = ("tk_entries", "tk_summaries", "tk_blobs", "tk_sessions")
+
+
+class Eraser:
+    """Works within a writer's transaction."""
+
+    def __init__(self, writer: Writer, prune: terms.Prune, terms_version: int) -> None:
+        self._writer, self._db = writer, writer.db
+        self._prune, self._terms_version = prune, terms_version
+
+    def rewind(self, entry: int) -> None:
+        self._underive(self._writer.supersede_after(entry))
+
+    def entries(self, ids: Sequence[int]) -> int:
+        """Erase entries of the current session, with the summaries that read them and its blobs."""
+        if not ids:
+            return 0
+        writer, first = self._writer, min(ids)
+        for some in chunks(ids):
+            self._db.run(
+                f"delete from tk_entries where owner = ? and id in ({marks(some)})", (writer.head.owner, *some)
+            )
+        self._renumber(first)
+        writer.drop_summaries(first)
+        self._db.run("delete from tk_blobs where owner = ? and session = ?", writer.session_key)
+        self._underive(ids)
+        self._done()
+        return len(ids)
+
+    def messages(self) -> int:
+        """Erase all that the session holds. Its metadata stays."""
+        writer = self._writer
+        if not writer.head.session:
+            return 0
+        erased = self.entries(self._session_ids())
+        self._db.run("delete from tk_blobs where owner = ? and session = ?", writer.session_key)
+        self._db.run("delete from tk_sessions where owner = ? and session = ? and metadata is null", writer.session_key)
+        self._done()
+        return erased
+
+    def give_session(self, user: str) -> None:
+        """Make the current, anonymous session the user's. Both owners' locks must be held."""
+        writer, ids = self._writer, self._session_ids()
+        source = writer.head
+        self._underive(ids)
+        writer.drop_summaries(2**62)
+        writer.move_to(Address(user, source.address.session))
+        writer.ensure_owner()
+        owner = writer.head.owner
+        for table in _SESSION_TABLES:
+            self._db.run(f"update {table} set owner = ? where owner = ?", (owner, source.owner))
+        for table in ("tk_terms", "tk_owners"):
+            self._db.run(f"delete from {table} where owner = ?", (source.owner,))
+        if ids:  # These ids are older than some that the user's indexes have passed.
+            terms.drop_from(writer, ids[0])
+            terms.recount(writer)
+            self._db.run("update tk_owners set newest = ? where owner = ? and newest < ?", (ids[-1], owner, ids[-1]))
+            sql = "update tk_owners set embedded = ? where owner = ? and embedded >= ?"
+            self._db.run(sql, (ids[0] - 1, owner, ids[0]))
+        self._done()
+
+    def _session_ids(self) -> list[int]:
+        sql = "select id from tk_entries where owner = ? and session = ? order by id"
+        return [entry for (entry,) in self._db.run(sql, self._writer.session_key)]
+
+    def _renumber(self, first: int) -> None:
+        """Close the gap in offsets and positions that erasing from `first` on has left."""
+        key = self._writer.session_key
+        live = "from tk_entries where owner = ? and session = ? and superseded = 0"
+        before = self._db.run(
+            f"select position + 1, token_offset + tokens {live} and id < ? order by id desc limit 1", (*key, first)
+        )
+        position, offset = before[0] if before else (0, 0)
+        moved = []
+        for entry, tokens in self._db.run(f"select id, tokens {live} and id > ? order by id", (*key, first)):
+            moved.append((position, offset, key[0], entry))
+            position, offset = position + 1, offset + tokens
+        self._db.run_many("update tk_entries set position = ?, token_offset = ? where owner = ? and id = ?", moved)
+        sql = "update tk_sessions set messages = ?, tokens = ? where owner = ? and session = ?"
+        self._db.run(sql, (position, offset, *key))
+
+    def _underive(self, ids: Sequence[int]) -> None:
+        """Take entries out of the word index and the stored vectors, and queue them for any other index."""
+        if not ids:
+            return
+        head = self._writer.head
+        terms.remove(self._writer, ids, self._prune, self._terms_version)
+        for some in chunks(ids):
+            self._db.run(f"delete from tk_vectors where owner = ? and id in ({marks(some)})", (head.owner, *some))
+        if self._db.run("select 1 from tk_settings where name = 'indexes'"):
+            scope = head.address.owner.hex()
+            sql = "insert into tk_erasures values (?, ?) on conflict do nothing"
+            self._db.run_many(sql, [(scope, entry) for entry in ids])
+
+    def _done(self) -> None:
+        """Tell caches and files of the change, and keep no trace of an owner who has nothing left."""
+        writer = self._writer
+        owner, writer.erased = writer.head.owner, True
+        writer.new_epoch()
+        sql = "select 1 from tk_sessions where owner = ? union all select 1 from tk_facts where owner = ? limit 1"
+        if not self._db.run(sql, (owner, owner)):
+            for table in ("tk_terms", "tk_vectors", "tk_jobs", "tk_owners"):
+                self._db.run(f"delete from {table} where owner = ?", (owner,))
+            writer.move_to(writer.head.address)

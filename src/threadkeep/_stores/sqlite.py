@@ -1,0 +1,188 @@
+"""The SQLite engine."""
+
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from threadkeep._stores import schema
+from threadkeep._stores.database import Connection, Counter
+from threadkeep.errors import StoreError
+
+_APPLICATION_ID = int.from_bytes(b"thkp", "big")
+_WAIT_SECONDS = 60
+_DIALECT = {
+    "id": "integer",
+    "bytes": "blob",
+    "entries_key": "primary key (id)",
+    "entries_by_owner": "create index tk_entries_owner on tk_entries (owner)",
+}
+_REMEDIES = {
+    sqlite3.SQLITE_NOTADB: "It is not a threadkeep store: choose another path.",
+    sqlite3.SQLITE_READONLY: "It is read-only: check the permissions of the file and of its folder.",
+    sqlite3.SQLITE_CANTOPEN: "Check the path, and the permissions of the file and of its folder.",
+    sqlite3.SQLITE_FULL: "The disk is full: free some space and try again.",
+    sqlite3.SQLITE_IOERR: "Check that the disk has free space and can be written.",
+    sqlite3.SQLITE_BUSY: f"Another process has held it for {_WAIT_SECONDS} s: try again.",
+    sqlite3.SQLITE_CORRUPT: "The file is damaged: restore a backup.",
+}
+
+
+class _Connection:
+    def __init__(self, raw: sqlite3.Connection) -> None:
+        self.raw = raw
+
+    def run(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        return self.raw.execute(sql, parameters).fetchall()
+
+    def run_many(self, sql: str, parameters: Iterable[Sequence[Any]]) -> None:
+        self.raw.executemany(sql, parameters)
+
+    def next_ids(self, counter: Counter, amount: int) -> Sequence[int]:
+        self.run("update tk_counters set value = value + ? where name = ?", (amount, counter))
+        last = self.run("select value from tk_counters where name = ?", (counter,))[0][0]
+        return range(last - amount + 1, last + 1)
+
+
+class Sqlite:
+    """One connection, which threads take in turn. Processes are kept apart by SQLite's own locks."""
+
+    def __init__(self, path: Path | None, *, durable: bool = True, read_only: bool = False) -> None:
+        self._path = path and path.expanduser().absolute()
+        self._name = f"the store {str(path or ':memory:')!r}"
+        self._durable, self._read_only = durable, read_only
+        self._lock = threading.RLock()
+        self._pid = os.getpid()
+        self._inherited: list[_Connection] = []
+        with self._errors():
+            self._db: _Connection | None = self._connect()
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        if self._pid != os.getpid():
+            self._after_fork()
+        with self._lock:
+            if self._db is None:
+                raise StoreError(f"Cannot use {self._name}: it is closed. Open a new Memory.")
+            try:
+                yield self._db
+            except sqlite3.Error as error:
+                raise self._explain(error) from error
+
+    @contextmanager
+    def writing(self, *locks: bytes) -> Iterator[Connection]:
+        with self.reading() as db:
+            assert isinstance(db, _Connection)
+            with _transaction(db):
+                yield db
+
+    def save(self) -> None:
+        if self._path and not self._durable:
+            # A checkpoint syncs the log, whatever the setting for commits.
+            with self.reading() as db:
+                db.run("pragma wal_checkpoint(full)")
+
+    def scrub(self) -> None:
+        with self.reading() as db:
+            # Zeroing deleted rows is not enough: moving a row between pages leaves a copy behind.
+            db.run("vacuum")
+            if db.run("pragma wal_checkpoint(truncate)")[0][0]:
+                raise StoreError(
+                    f"The data is erased, but a long read kept a copy in the write-ahead log of {self._name}. "
+                    "Repeat the call once that reader is done."
+                )
+
+    def close(self) -> None:
+        with self._lock:
+            if self._db is not None and self._pid == os.getpid():
+                self._db.raw.close()
+            self._db = None
+
+    def _after_fork(self) -> None:
+        """A connection must not cross a fork, and closing it here would disturb the parent's."""
+        self._pid, self._lock = os.getpid(), threading.RLock()
+        if self._db is not None and self._path:
+            self._inherited.append(self._db)
+            with self._errors():
+                self._db = self._connect()
+
+    def _connect(self) -> _Connection:
+        target = ":memory:"
+        if self._path:
+            if not self._read_only and not self._path.exists():
+                self._path.parent.mkdir(parents=True, exist_ok=True)
+                self._path.touch(mode=0o600)
+            target = self._path.as_uri() + ("?mode=ro" if self._read_only else "")
+        raw = sqlite3.connect(target, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+        db = _Connection(raw)
+        try:
+            self._prepare(db)
+        except BaseException:
+            raw.close()
+            raise
+        return db
+
+    def _prepare(self, db: _Connection) -> None:
+        current = self._version(db) == len(schema.MIGRATIONS)
+        db.run(f"pragma synchronous = {'full' if self._durable else 'normal'}")
+        db.run("pragma secure_delete = on")
+        db.run("pragma journal_size_limit = 4194304")
+        if current:
+            return
+        _use_write_ahead_log(db)
+        with _transaction(db):
+            version = self._version(db)  # Another process may have come first.
+            if version == 0:
+                db.run(f"pragma application_id = {_APPLICATION_ID}")
+                db.run("create table tk_counters (name text primary key, value integer not null) without rowid")
+                db.run("insert into tk_counters values ('entries', 0), ('rows', 0)")
+            schema.migrate(db, version, _DIALECT)
+
+    def _version(self, db: _Connection) -> int:
+        [(application, tables)] = db.run("select *, (select count(*) from sqlite_master) from pragma_application_id")
+        if application == tables == 0:
+            return 0
+        if application != _APPLICATION_ID:
+            raise StoreError(f"Cannot use {self._name}: it is another program's database. Choose another path.")
+        version = schema.stored_version(db)
+        schema.refuse_newer(version, f"The store {str(self._path)!r}")
+        return version
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError, ValueError) as error:
+            raise self._explain(error) from error
+
+    def _explain(self, error: Exception) -> StoreError:
+        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CANTOPEN) & 0xFF
+        return StoreError(f"Cannot use {self._name}: {error}. {_REMEDIES.get(code, '')}".rstrip())
+
+
+@contextmanager
+def _transaction(db: _Connection) -> Iterator[None]:
+    try:
+        db.run("begin immediate")
+        yield
+        db.run("commit")
+    except BaseException:
+        db.raw.rollback()
+        raise
+
+
+def _use_write_ahead_log(db: _Connection) -> None:
+    """SQLite does not wait for its lock when it changes the journal, so two first opens can collide."""
+    deadline = time.monotonic() + _WAIT_SECONDS
+    while True:
+        try:
+            db.run("pragma journal_mode = wal")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)

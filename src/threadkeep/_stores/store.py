@@ -1,0 +1,53 @@
+"""A store: access to one owner's data at a time, on any database."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from threadkeep._json import to_text
+from threadkeep._log import Address, Head
+from threadkeep._stores.database import Database
+from threadkeep._stores.reader import Reader
+from threadkeep._stores.rows import read_head
+from threadkeep._stores.writer import Writer
+
+
+class Store:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+
+    @contextmanager
+    def reading(self, address: Address) -> Iterator[Reader]:
+        with self.database.reading() as db:
+            yield Reader(db, read_head(db, address))
+
+    @contextmanager
+    def reading_on(self, head: Head) -> Iterator[Reader]:
+        """More reads for a call that has already read its head."""
+        with self.database.reading() as db:
+            yield Reader(db, head)
+
+    @contextmanager
+    def writing(self, address: Address, *others: Address) -> Iterator[Writer]:
+        """A transaction on the owner of `address`, which may also touch the owners of `others`."""
+        with self.database.writing(address.owner, *(other.owner for other in others)) as db:
+            yield Writer(db, read_head(db, address))
+
+    def owners(self) -> list[Address]:
+        """Every user and every anonymous session."""
+        with self.database.reading() as db:
+            found = db.run(
+                """select o.user_name, s.name from tk_owners o
+                    left join tk_sessions s on s.owner = o.owner and o.user_name is null order by o.owner"""
+            )
+        return [Address(None, to_text(name)) if user is None else Address(to_text(user)) for user, name in found]
+
+    def users(self) -> list[str]:
+        with self.database.reading() as db:
+            found = db.run("select user_name from tk_owners where user_name is not null")
+        return sorted(to_text(user) for (user,) in found)
+
+    def save(self) -> None:
+        self.database.save()
+
+    def close(self) -> None:
+        self.database.close()
