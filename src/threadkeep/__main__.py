@@ -1,0 +1,5 @@
+"""`python -m threadkeep`."""
+
+from threadkeep._cli import main
+
+main()

@@ -1,0 +1,36 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from threadkeep import Memory
+
+os.environ |= {
+    "ANONYMIZED_TELEMETRY": "False",
+    "DO_NOT_TRACK": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "LANGSMITH_TRACING": "false",
+    "OLLAMA_NO_CLOUD": "1",
+    "OPENAI_AGENTS_DISABLE_TRACING": "1",
+    "ORT_DISABLE_TELEMETRY": "1",
+}
+for name in [
+    name for name in os.environ if name.startswith(("THREADKEEP_", "OPENAI_API", "OPENAI_BASE", "MODEL_NAME"))
+]:
+    del os.environ[name]
+
+settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("seeded")
+
+pytest_plugins = ["tests.support.stores"]
+
+
+@pytest.fixture
+def memory():
+    with Memory(":memory:") as opened:
+        yield opened
+
+
+@pytest.fixture
+def chat(memory):
+    return memory.session("monday", user="zhao")
