@@ -37,7 +37,7 @@ class Recaller:
         self._store, self._words, self._count = store, words, count
 
     def search(self, head: Head, query: str, asking: Asking) -> list[Hit]:
-        bounds = Bounds(session=head.session if asking.session_only else None)
+        bounds = Bounds([], head.session if asking.session_only else None, asking.max_hits)
         ranking = self._rank(head, query, "", asking.now, bounds)
         if ranking is None:
             return []
@@ -55,7 +55,7 @@ class Recaller:
         if len(sent) > 1 and is_follow_up(question):
             asked = next(unit for unit in reversed(need.window[:-1]) if unit.asks)
             previous = "\n".join(text_of(item.message) for item in (asked.items[0], sent[-2]))
-        bounds = Bounds([item.id for item in sent], head.session if asking.session_only else None)
+        bounds = Bounds([item.id for item in sent], head.session if asking.session_only else None, room // 40)
         ranking = self._rank(head, question, previous, asking.now, bounds, need.first_step, sent[-1].id)
         if ranking is None:
             return NOTHING

@@ -16,7 +16,6 @@ from threadkeep._recall.terms import term_id
 _MOST_TERMS = 40
 _MOST_POSTINGS = 8000
 _SEEDS = 100
-_FROM_PERIOD = 100
 REACH = 2
 """How many neighbours on each side bear on a message."""
 
@@ -27,6 +26,7 @@ class Bounds:
 
     hidden: list[int] = field(default_factory=list)
     session: int | None = None
+    wanted: int = 0  # About how many hits there is room for.
 
     def allowed(self, snapshot: Snapshot) -> Array:
         everything = np.ones(snapshot.size + 1, bool)
@@ -93,19 +93,19 @@ class Candidates:
         self.matches = match(snapshot, query.weights)
         self.similar = snapshot.numbers(np.array(list(similar), np.int64)), np.array(list(similar.values()))
         self.links: Matches | None = None
-        self.seeds = self._seeds()
+        self.seeds = self._seeds(max(_SEEDS, bounds.wanted))
 
-    def _seeds(self) -> Array:
+    def _seeds(self, amount: int) -> Array:
         snapshot, scores = self.snapshot, self.matches.scores
         matched = distinct(self.matches.postings.document)
         matched = matched[self.allowed[matched]]
         rough = scores[matched] + 0.3 * (scores[snapshot.before(matched)] + scores[snapshot.after(matched)])
         if self.query.speakers:
             rough *= 1 + 0.3 * np.isin(snapshot["speaker"][matched], self.query.speakers)
-        seeds = [best(matched, rough, _SEEDS)]
+        seeds = [best(matched, rough, amount)]
         for first, end in seconds(self.query)[:4]:
             dated = ((snapshot["at"] >= first) & (snapshot["at"] < end) & self.allowed).nonzero()[0]
-            seeds.append(best(dated, scores[dated], _FROM_PERIOD))
+            seeds.append(best(dated, scores[dated], amount))
         return np.concatenate(seeds)
 
     @cached_property

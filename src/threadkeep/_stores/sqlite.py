@@ -116,6 +116,8 @@ class Sqlite:
             if not self._read_only and not self._path.exists():
                 self._path.parent.mkdir(parents=True, exist_ok=True)
                 self._path.touch(mode=0o600)
+            if self._path.is_file() and self._path.stat().st_size == 1:  # SQLite would take it for empty.
+                raise StoreError(f"Cannot use {self._name}. {_REMEDIES[sqlite3.SQLITE_NOTADB]}")
             target = self._path.as_uri() + ("?mode=ro" if self._read_only else "")
         raw = sqlite3.connect(target, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
         db = _Connection(raw)
