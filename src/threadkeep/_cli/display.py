@@ -1,0 +1,155 @@
+"""Records as a person reads them on a terminal. All stored text passes through `printable`."""
+
+import io
+import sys
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+from rich import box
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Column, Table
+from rich.text import Text
+
+from threadkeep._cli.terminal import one_line, printable
+from threadkeep._messages import Message, said, speaker
+from threadkeep._recall.quote import quoted
+from threadkeep._records import Context, Entry, Hit, SessionInfo
+
+_ROLE_STYLES = {"user": "green", "assistant": "blue", "tool": "magenta"}
+_STRONG_SHARE = 0.5  # A quote stands out if it scores at least this share of the best one.
+
+
+def console() -> Console:
+    """Standard output, where a string is never markup and a character it cannot encode is spelled out."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    return Console(markup=False, emoji=False, highlight=False)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def grid() -> Table:
+    """Rows of a label and a text that wraps beside it."""
+    return Table.grid(Column(no_wrap=True, style="bold"), Column(overflow="fold"), padding=(0, 2))
+
+
+def show_context(console: Console, context: Context) -> None:
+    """The prompt as it would be sent, then an account of what went into it."""
+    prompt = grid()
+    for message in context.messages:
+        text = Text(printable(_body(message)))
+        if message["role"] == "user":
+            _mark_quotes(text, context.recalled)
+        prompt.add_row(Text(message["role"], _ROLE_STYLES.get(message["role"], "yellow")), text)
+    console.rule("The prompt", style="dim")
+    console.print(prompt)
+    console.rule(style="dim")
+    console.print(_account(context))
+
+
+def show_hits(console: Console, hits: Sequence[Hit]) -> None:
+    if not hits:
+        console.print("Nothing matches.")
+        return
+    table = _table(_number("Score"), Column("Date", no_wrap=True), _words("Session", 16), _words("Message"))
+    for hit in hits:
+        text = Text.assemble((one_line(hit.speaker) + ": ", "bold"), printable(hit.text))
+        table.add_row(f"{hit.score:.2f}", _day(hit.at), Text(one_line(hit.session)), text)
+    console.print(table)
+
+
+def show_sessions(console: Console, infos: Sequence[SessionInfo], current: str | None = None) -> None:
+    """A table of sessions, with a star beside the one whose id is `current`."""
+    if not infos:
+        console.print("No sessions yet.")
+        return
+    table = _table(_words("Session"), _number("Messages"), _number("Tokens"), Column("Updated", no_wrap=True))
+    for info in infos:
+        mark = "" if current is None else "* " if info.id == current else "  "
+        name = Text(mark + one_line(info.id), "bold" if info.id == current else "")
+        if isinstance(title := info.metadata.get("title"), str):
+            name.append(f"\n{' ' * len(mark)}{one_line(title)}", "dim")
+        table.add_row(name, f"{info.messages:,}", f"{info.tokens:,}", _minute(info.updated_at))
+    console.print(table)
+
+
+def show_users(console: Console, users: Iterable[tuple[str, Sequence[SessionInfo]]]) -> None:
+    """A table of users, each given with their sessions."""
+    table = _table(_words("User"), _number("Sessions"), _number("Messages"), Column("Updated", no_wrap=True))
+    for user, infos in users:
+        updated = _minute(max(info.updated_at for info in infos)) if infos else ""
+        table.add_row(Text(one_line(user)), f"{len(infos):,}", f"{sum(info.messages for info in infos):,}", updated)
+    console.print(table)
+
+
+def show_entries(console: Console, entries: Iterable[Entry]) -> None:
+    """A transcript. The text is indented, so that no line of it can pose as another message."""
+    for entry in entries:
+        style = "bold " + _ROLE_STYLES.get(entry.message["role"], "yellow")
+        who = one_line(speaker(entry.message))
+        console.print(Text.assemble((who, style), (f"  {_minute(entry.at)}  #{entry.id}", "dim")))
+        console.print(Padding(Text(printable(_body(entry.message)), overflow="fold"), (0, 0, 0, 2), expand=False))
+
+
+def _account(context: Context) -> Table:
+    account = grid()
+    kept = f"{counted(len(context.window), 'message')} of this session; {context.left_out:,} left out"
+    account.add_row("Kept", kept)
+    if context.recalled:
+        sources = dict.fromkeys(f"{one_line(hit.session)} ({_day(hit.at)})" for hit in context.recalled)
+        account.add_row("Recalled", Text(f"{counted(len(context.recalled), 'message')} from {', '.join(sources)}"))
+        best = max(context.recalled, key=lambda hit: hit.score)
+        source = f"{_day(best.at)}, score {best.score:.2f}\n"
+        account.add_row("Best match", Text.assemble(source, (printable(best.text), "bold cyan")))
+    else:
+        account.add_row("Recalled", "nothing")
+    if context.facts:
+        account.add_row("Facts", counted(len(context.facts), "standing fact"))
+    if context.summary:
+        account.add_row("Summary", f"covers the session up to #{context.summarized_through}")
+    if context.clipped:
+        account.add_row("Clipped", ", ".join("the question" if id is None else f"#{id}" for id in context.clipped))
+    for note in context.degraded:
+        account.add_row("Degraded", Text(printable(note), "yellow"))
+    limit = "" if context.budget is None else f" of {context.budget:,}"
+    parts = ", ".join(f"{name} {tokens:,}" for name, tokens in context.parts.items() if tokens)
+    account.add_row("Tokens", f"{context.tokens:,}{limit} ({parts}); the whole session has {context.history_tokens:,}")
+    return account
+
+
+def _mark_quotes(text: Text, recalled: Sequence[Hit]) -> None:
+    best = max((hit.score for hit in recalled), default=0)
+    for hit in recalled:
+        style = "bold cyan" if hit.score >= best * _STRONG_SHARE else "cyan"
+        text.highlight_words([printable(quoted(hit.speaker, hit.text))], style)
+
+
+def _body(message: Message) -> str:
+    """What a message says, with a mark for each part that is not text."""
+    content = message.get("content")
+    others = [f"[{part['type']}]" for part in content if part["type"] != "text"] if isinstance(content, list) else []
+    refusal = message.get("refusal")
+    return "\n".join(filter(None, [said(message), *others, refusal if isinstance(refusal, str) else ""]))
+
+
+def _table(*columns: Column) -> Table:
+    return Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+
+
+def _words(header: str, widest: int | None = None) -> Column:
+    return Column(header, overflow="fold", max_width=widest)
+
+
+def _number(header: str) -> Column:
+    return Column(header, justify="right", no_wrap=True)
+
+
+def _day(moment: datetime) -> str:
+    return moment.astimezone().date().isoformat()
+
+
+def _minute(moment: datetime) -> str:
+    return f"{_day(moment)} {moment.astimezone():%H:%M}"
