@@ -1,0 +1,1 @@
+"""Vector indexes. An index holds entry ids and vectors, never text."""
