@@ -1,7 +1,8 @@
 """Search and recall: from a question to hits whose text is read from the log."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from threadkeep._context.request import Need
@@ -20,6 +21,13 @@ from threadkeep._recall.terms import HAN
 from threadkeep._records import Hit
 from threadkeep._stores.store import Store
 from threadkeep._tokens import Count, cl100k
+from threadkeep.errors import ThreadkeepError
+
+Similar = Callable[[Head, str, int], dict[int, float]]
+"""Gives up to a number of an owner's entry ids that are near a text in meaning, with their cosines."""
+
+_MOST_SIMILAR = 100
+_logger = logging.getLogger("threadkeep")
 
 
 @dataclass(frozen=True)
@@ -29,16 +37,19 @@ class Asking:
     now: datetime
     session_only: bool = False
     max_hits: int = END
+    degraded: list[str] = field(default_factory=list)  # What went wrong is added here.
 
 
 class Recaller:
-    def __init__(self, store: Store, words: WordIndex, count: Count | None) -> None:
+    def __init__(self, store: Store, words: WordIndex, count: Count | None, similar: Similar | None = None) -> None:
         """`count` is None for the tokenizer whose counts the log records."""
-        self._store, self._words, self._count = store, words, count
+        self._store, self._words, self._count, self._similar = store, words, count, similar
 
     def search(self, head: Head, query: str, asking: Asking) -> list[Hit]:
         bounds = Bounds([], head.session if asking.session_only else None, asking.max_hits)
-        ranking = self._rank(head, query, "", asking.now, bounds)
+        ranking = self._rank(head, query, "", asking, bounds)
+        for note in asking.degraded:
+            _logger.warning("%s", note)
         if ranking is None:
             return []
         places = [place for place in ranking.by(ranking.chances) if ranking.direct[place]][: asking.max_hits]
@@ -56,7 +67,7 @@ class Recaller:
             asked = next(unit for unit in reversed(need.window[:-1]) if unit.asks)
             previous = "\n".join(text_of(item.message) for item in (asked.items[0], sent[-2]))
         bounds = Bounds([item.id for item in sent], head.session if asking.session_only else None, room // 40)
-        ranking = self._rank(head, question, previous, asking.now, bounds, need.first_step, sent[-1].id)
+        ranking = self._rank(head, question, previous, asking, bounds, need.first_step, sent[-1].id)
         if ranking is None:
             return NOTHING
         offset = asking.now.utcoffset()
@@ -82,12 +93,25 @@ class Recaller:
         return dating + (self._count or cl100k)(quoted(hit.speaker, hit.text)) + 1
 
     def _rank(
-        self, head: Head, question: str, previous: str, now: datetime, bounds: Bounds, before: int = END, asked: int = 0
+        self,
+        head: Head,
+        question: str,
+        previous: str,
+        asking: Asking,
+        bounds: Bounds,
+        before: int = END,
+        asked: int = 0,
     ) -> Ranking | None:
+        similar: dict[int, float] = {}
+        if self._similar and (text := f"{previous[:300]}\n{question}".strip()):
+            try:
+                similar = self._similar(head, text, _MOST_SIMILAR + len(bounds.hidden))
+            except ThreadkeepError as error:
+                asking.degraded.append(f"Recall used words alone. {error}")
         with self._words.corpus(head) as corpus:
             snapshot = Snapshot(corpus, before, asked)
-            query = parse(question, now, snapshot.speakers, previous)
-            return rank(Candidates(snapshot, query, bounds, {}))
+            query = parse(question, asking.now, snapshot.speakers, previous)
+            return rank(Candidates(snapshot, query, bounds, similar))
 
     def _hits(self, head: Head, ranking: Ranking, picks: Sequence[Pick]) -> list[tuple[Pick, Hit]]:
         ids = ranking.ids[[pick.place for pick in picks]].tolist()
