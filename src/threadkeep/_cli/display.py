@@ -27,10 +27,6 @@ def console() -> Console:
     return Console(markup=False, emoji=False, highlight=False)
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def grid() -> Table:
     """Rows of a label and a text that wraps beside it."""
     return Table.grid(Column(no_wrap=True, style="bold"), Column(overflow="fold"), padding=(0, 2))
@@ -54,10 +50,10 @@ def show_hits(console: Console, hits: Sequence[Hit]) -> None:
     if not hits:
         console.print("Nothing matches.")
         return
-    table = _table(_number("Score"), Column("Date", no_wrap=True), _words("Session", 16), _words("Message"))
+    table = _table(_number("Score"), _words("Date, session", 16), _words("Speaker", 12), _words("Message"))
     for hit in hits:
-        text = Text.assemble((one_line(hit.speaker) + ": ", "bold"), printable(hit.text))
-        table.add_row(f"{hit.score:.2f}", _day(hit.at), Text(one_line(hit.session)), text)
+        source = Text.assemble(_day(hit.at), "\n", (one_line(hit.session), "dim"))
+        table.add_row(f"{hit.score:.2f}", source, Text(one_line(hit.speaker)), Text(printable(hit.text)))
     console.print(table)
 
 
@@ -96,18 +92,18 @@ def show_entries(console: Console, entries: Iterable[Entry]) -> None:
 
 def _account(context: Context) -> Table:
     account = grid()
-    kept = f"{counted(len(context.window), 'message')} of this session; {context.left_out:,} left out"
-    account.add_row("Kept", kept)
+    whole = f"{_counted(len(context.window) + context.left_out, 'message')}, {context.history_tokens:,} tokens"
+    account.add_row("Kept", f"{_counted(len(context.window), 'message')} of this session (in all: {whole})")
     if context.recalled:
         sources = dict.fromkeys(f"{one_line(hit.session)} ({_day(hit.at)})" for hit in context.recalled)
-        account.add_row("Recalled", Text(f"{counted(len(context.recalled), 'message')} from {', '.join(sources)}"))
+        account.add_row("Recalled", Text(f"{_counted(len(context.recalled), 'message')} from {', '.join(sources)}"))
         best = max(context.recalled, key=lambda hit: hit.score)
-        source = f"{_day(best.at)}, score {best.score:.2f}\n"
-        account.add_row("Best match", Text.assemble(source, (printable(best.text), "bold cyan")))
+        source = f" ({_day(best.at)}, score {best.score:.2f})"
+        account.add_row("Top quote", Text.assemble((printable(best.text), "bold cyan"), source))
     else:
         account.add_row("Recalled", "nothing")
     if context.facts:
-        account.add_row("Facts", counted(len(context.facts), "standing fact"))
+        account.add_row("Facts", _counted(len(context.facts), "standing fact"))
     if context.summary:
         account.add_row("Summary", f"covers the session up to #{context.summarized_through}")
     if context.clipped:
@@ -116,7 +112,7 @@ def _account(context: Context) -> Table:
         account.add_row("Degraded", Text(printable(note), "yellow"))
     limit = "" if context.budget is None else f" of {context.budget:,}"
     parts = ", ".join(f"{name} {tokens:,}" for name, tokens in context.parts.items() if tokens)
-    account.add_row("Tokens", f"{context.tokens:,}{limit} ({parts}); the whole session has {context.history_tokens:,}")
+    account.add_row("Tokens", f"{context.tokens:,}{limit} ({parts})")
     return account
 
 
@@ -145,6 +141,10 @@ def _words(header: str, widest: int | None = None) -> Column:
 
 def _number(header: str) -> Column:
     return Column(header, justify="right", no_wrap=True)
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _day(moment: datetime) -> str:

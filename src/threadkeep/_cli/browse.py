@@ -1,0 +1,161 @@
+"""The commands that read a store and change nothing in it."""
+
+import click
+
+from threadkeep._cli import display, options
+from threadkeep._cli.options import option
+from threadkeep._cli.stores import open_existing
+from threadkeep._context.providers import PROVIDERS
+from threadkeep._log import END
+from threadkeep._memory import Memory
+from threadkeep._session import Session
+from threadkeep._wire import to_json
+from threadkeep.errors import InputError
+
+_required_session = option("--session", required=True, help="The session's id, as `threadkeep sessions` lists it.")
+
+
+@click.command()
+@options.store
+@options.as_json
+def users(store: str, as_json: bool) -> None:
+    """List the users who have something stored."""
+    with open_existing(store) as memory:
+        names = memory.users()
+        if as_json:
+            _print_json(names)
+        elif names:
+            display.show_users(display.console(), ((name, memory.sessions(name)) for name in names))
+        else:
+            click.echo("No users. `threadkeep sessions` lists the anonymous sessions.", err=True)
+
+
+@click.command()
+@options.store
+@options.user
+@options.as_json
+def sessions(store: str, user: str | None, as_json: bool) -> None:
+    """List a user's sessions, or the anonymous ones, newest first."""
+    with open_existing(store) as memory:
+        infos = memory.sessions(user)
+    if as_json:
+        _print_json(infos)
+    elif infos:
+        display.show_sessions(display.console(), infos)
+    if not infos:
+        click.echo(_no_sessions(user), err=True)
+
+
+@click.command()
+@options.store
+@options.user
+@_required_session
+@option("--last", type=click.IntRange(1), metavar="N", help="Only the newest N messages.")
+@options.as_json
+def show(store: str, user: str | None, session: str, last: int | None, as_json: bool) -> None:
+    """Print a session's messages, oldest first."""
+    with open_existing(store) as memory:
+        entries = _stored_session(memory, session, user).entries(before=END, limit=last)
+    if as_json:
+        _print_json(entries)
+    elif entries:
+        display.show_entries(display.console(), entries)
+    else:
+        click.echo("The session has no messages.", err=True)
+
+
+@click.command()
+@click.argument("query")
+@options.store
+@options.user
+@option("--session", help="Search this session alone.")
+@option("--limit", type=click.IntRange(1), default=5, metavar="N", help="The most hits to list.")
+@options.as_json
+def search(query: str, store: str, user: str | None, session: str | None, limit: int, as_json: bool) -> None:
+    """Find the messages that best match QUERY.
+
+    Give --user to search all of a user's sessions, --session for an anonymous one, or both.
+    """
+    if user is None and session is None:
+        raise click.UsageError("Pass --user, --session or both. `threadkeep users` lists the users.")
+    with open_existing(store) as memory:
+        if session is not None:
+            _stored_session(memory, session, user)
+        hits = memory.search(query, user=user, session=session, limit=limit)
+        if not hits and not memory.sessions(user):
+            click.echo(_no_sessions(user), err=True)
+    if as_json:
+        _print_json(hits)
+    else:
+        display.show_hits(display.console(), hits)
+
+
+@click.command()
+@click.argument("question", required=False)
+@options.store
+@options.user
+@_required_session
+@option("--budget", type=click.IntRange(1), default=4000, metavar="TOKENS", help="The most tokens for the prompt.")
+@option("--system", help="Text that opens the system message.")
+@option("--provider", metavar="NAME", help=f"Apply the rules of one of: {', '.join(PROVIDERS)}.")
+@option("--max-messages", type=click.IntRange(1), metavar="N", help="The most messages besides the system message.")
+@option(
+    "--recall",
+    type=click.IntRange(0),
+    metavar="TOKENS",
+    help="The most tokens for recall: by default a quarter of the budget, up to 2,000. 0 turns it off.",
+)
+@options.as_json
+def context(
+    question: str | None,
+    store: str,
+    user: str | None,
+    session: str,
+    budget: int,
+    system: str | None,
+    provider: str | None,
+    max_messages: int | None,
+    recall: int | None,
+    as_json: bool,
+) -> None:
+    """Show the prompt that a session would send next.
+
+    QUESTION is taken as the next user turn, and is not stored.
+    """
+    with open_existing(store) as memory:
+        built = _stored_session(memory, session, user).context(
+            question,
+            budget=budget,
+            system=system,
+            provider=provider,
+            max_messages=max_messages,
+            recall=recall,
+            preview=True,
+        )
+    if as_json:
+        _print_json(built)
+    else:
+        display.show_context(display.console(), built)
+
+
+def _stored_session(memory: Memory, id: str, user: str | None) -> Session:
+    session = memory.session(id, user)
+    if session.info() is not None:
+        return session
+    if user is None:
+        raise InputError(
+            f"There is no anonymous session {id!r}. Check `threadkeep sessions`, "
+            "or pass --user with a name from `threadkeep users`."
+        )
+    raise InputError(f"User {user!r} has no session {id!r}. `threadkeep sessions` with this --user lists theirs.")
+
+
+def _no_sessions(user: str | None) -> str:
+    if user is None:
+        return "No anonymous sessions. Pass --user NAME for a user's; `threadkeep users` lists the names."
+    return f"User {user!r} has no sessions. `threadkeep users` lists the names."
+
+
+def _print_json(value: object) -> None:
+    # As bytes, because JSON is UTF-8 whatever the terminal's encoding.
+    click.echo(to_json(value, indent=2))

@@ -1,0 +1,101 @@
+import os
+import re
+import socket
+import sys
+from datetime import date, datetime, timedelta
+
+import pexpect
+import pytest
+from click.testing import CliRunner
+from rich.cells import cell_len
+
+from threadkeep._cli import cli, demo
+
+
+def run(*arguments, width=200):
+    result = CliRunner().invoke(cli, ["demo", *arguments], env={"COLUMNS": str(width)})
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def quotes(output):
+    return output.partition("<recalled>")[2].partition("</recalled>")[0]
+
+
+def tokens(output, label):
+    return int(re.search(rf"{label} +█+ ([\d,]+) tokens", output)[1].replace(",", ""))
+
+
+def test_the_default_run_recalls_from_months_ago_with_no_network_and_no_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("The demo opened a connection."))
+    output = run()
+    assert "allergic to peanuts and sesame" in quotes(output)
+    said_on = date.fromisoformat(re.search(r"family-dinner \((.+?)\)", output)[1])
+    assert (date.today() - said_on).days > 150
+    assert tokens(output, "All sessions") > 5 * 600
+    assert tokens(output, "This prompt") <= 600
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_every_suggested_question_recalls_its_answer():
+    answers = {
+        "我的猫叫什么名字？": "年糕",
+        "我上周说的婚礼在哪里办？": "厦门",
+        "When is my flight to Lisbon?": "now on the 19th",
+        "我妈妈的降压药怎么吃？": "每天早饭后吃一片",
+        "Where did I put the spare key?": "blue tin",
+    }
+    assert re.findall('threadkeep demo "(.+)"', run()) == list(answers)
+    for question, answer in answers.items():
+        assert answer in quotes(run(question))
+
+
+@pytest.mark.parametrize(("question", "answer"), [("房租是多少？", "四千二"), ("Who is my manager?", "Priya")])
+def test_a_question_of_ones_own_is_answered_too(question, answer):
+    assert answer in quotes(run(question))
+
+
+@pytest.mark.parametrize("monday_plus", [0, 3, 6])
+def test_last_week_means_the_same_session_on_any_weekday(monkeypatch, monday_plus):
+    class Clock(datetime):
+        @classmethod
+        def now(cls):
+            return datetime(2025, 12, 29, 0, 5) + timedelta(days=monday_plus)
+
+    monkeypatch.setattr(demo, "datetime", Clock)
+    assert "婚礼 (2025-12-24)" in run("我上周说要参加什么？")
+
+
+@pytest.mark.xfail(reason="Ranking takes the words of a time phrase for search terms.")
+@pytest.mark.parametrize("question", ["What did we talk about last week?", "上周我们聊了什么？"])
+def test_a_question_that_names_only_a_time_recalls_that_time(question):
+    assert "苏晴" in quotes(run(question))
+
+
+@pytest.mark.parametrize("budget", [60, 250, 2000])
+def test_the_prompt_fits_the_budget(budget):
+    output = run("我的猫叫什么名字？", "--budget", str(budget))
+    assert f" of {budget:,} (" in output
+    assert tokens(output, "This prompt") <= budget
+
+
+def test_too_small_a_budget_is_one_clear_error():
+    result = CliRunner().invoke(cli, ["demo", "--budget", "5"])
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert "the budget is 5" in result.stderr
+
+
+def test_the_question_is_shown_as_text():
+    assert run("[red]猫[/red] :cat: \x1b[2J").count("[red]猫[/red] :cat: \\x1b[2J") == 2
+
+
+def test_it_fills_at_most_two_screens_of_a_real_terminal():
+    env = {name: value for name, value in os.environ.items() if name not in ("COLUMNS", "LINES", "NO_COLOR")}
+    command = ["-m", "threadkeep", "demo"]
+    child = pexpect.spawn(sys.executable, command, dimensions=(24, 80), env=env | {"TERM": "xterm"}, encoding="utf-8")
+    screen, colours = re.subn(r"\x1b\[[\d;]*m", "", child.read())
+    assert child.wait() == 0
+    assert colours
+    assert len(screen.splitlines()) <= 48
+    assert max(map(cell_len, screen.splitlines())) <= 80
