@@ -1,0 +1,1 @@
+"""Measurements of threadkeep, and the data they run on."""
