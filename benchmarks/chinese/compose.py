@@ -96,7 +96,8 @@ class _Draft:
         values: Counter[str] = Counter()
         introduced = []
         for n in range(self.persona["people"]):
-            name, facts = self.names.pop(), []
+            name = self.names.pop()
+            facts: list[tuple[str, str, str, str]] = []
             days = self.random.sample(self.far_apart(), 2)
             for fact, question, pattern in self.random.sample(self.data["attributes"], 3):
                 value = self.fill(pattern)
