@@ -1,0 +1,128 @@
+"""Vectors in Chroma: a folder opened in this process, or a server."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from threadkeep._extras import needs
+from threadkeep._indexes.external import ExternalIndex, Shared, encoded
+from threadkeep._indexes.protocol import Vectors
+
+with needs("chroma"):
+    import filelock
+    from chromadb.api import ServerAPI
+    from chromadb.api.models.Collection import Collection
+    from chromadb.config import Settings, System
+    from chromadb.errors import NotFoundError
+
+_DIMENSIONS = "threadkeep_dimensions"
+_MAX_HITS = 16_384
+
+
+@contextmanager
+def _running(**settings: Any) -> Iterator[ServerAPI]:
+    """Chroma's API without its `Client`, whose constructor calls the server before a time-out can be set.
+
+    `model_construct` keeps .env files and the environment out of the settings.
+    """
+    system = System(Settings.model_construct(anonymized_telemetry=False, **settings))
+    api = system.instance(ServerAPI)  # type: ignore[type-abstract]
+    system.start()
+    try:
+        yield api
+    finally:
+        system.stop()
+
+
+@contextmanager
+def _folder(path: str) -> Iterator[ServerAPI]:
+    """Chroma would let a second process in, and then hide each one's vectors from the other."""
+    Path(path).mkdir(mode=0o700, parents=True, exist_ok=True)
+    with (
+        filelock.FileLock(Path(path, "threadkeep.lock"), timeout=0, thread_local=False),
+        _running(is_persistent=True, persist_directory=path) as api,
+    ):
+        yield api
+
+
+_embedded = Shared(_folder)
+
+
+class Chroma(ExternalIndex):
+    """Has no embedding function, so Chroma never downloads a model."""
+
+    _api: ServerAPI
+    _collection: Collection
+
+    @property
+    def _where(self) -> dict[str, Any]:
+        options = self._address.options
+        return {"name": self._name, "tenant": options["tenant"], "database": options["database"]}
+
+    def _connect(self, stack: ExitStack) -> None:
+        address = self._address
+        if address.embedded:
+            try:
+                self._api = stack.enter_context(_embedded.use(address.location))
+            except filelock.Timeout:
+                raise self._in_use() from None
+            return
+        self._api = stack.enter_context(
+            _running(
+                chroma_api_impl="chromadb.api.fastapi.FastAPI",
+                chroma_server_host=address.location,
+                chroma_server_http_port=urlsplit(address.location).port,
+                chroma_server_headers=self._headers(),
+            )
+        )
+        # Chroma has no setting for a time-out, and never closes its HTTP client.
+        stack.enter_context(closing(vars(self._api)["_session"])).timeout = self._timeout
+
+    def _headers(self) -> dict[str, str]:
+        user, secret = self._address.user, self._address.secret
+        if user:
+            return {"Authorization": f"Basic {encoded(f'{user}:{secret}')}"}
+        return {"Authorization": f"Bearer {secret}", "X-Chroma-Token": secret} if secret else {}
+
+    def _inspect(self) -> int | None:
+        try:
+            model = self._api.get_collection(**self._where)
+        except NotFoundError:
+            return None
+        if not model.metadata or _DIMENSIONS not in model.metadata:
+            raise self._foreign()
+        self._collection = Collection(self._api, model, embedding_function=None)
+        return int(model.metadata[_DIMENSIONS])
+
+    def _create(self, dimensions: int) -> None:
+        self._api.get_or_create_collection(
+            configuration={"hnsw": {"space": "cosine"}}, metadata={_DIMENSIONS: dimensions}, **self._where
+        )
+
+    def _prepare(self) -> None:
+        if (limit := self._api.get_max_batch_size()) > 0:
+            self._batch = limit
+
+    def _drop(self) -> None:
+        self._api.delete_collection(**self._where)
+
+    def _upsert(self, scope: str, keys: list[str], vectors: Vectors) -> None:
+        self._collection.upsert(keys, embeddings=vectors, metadatas=[{"scope": scope}] * len(keys))
+
+    def _search(self, scope: str, vector: Vectors, limit: int) -> list[tuple[str, float]]:
+        found = self._collection.query(
+            query_embeddings=vector, n_results=min(limit, _MAX_HITS), where={"scope": scope}, include=["distances"]
+        )
+        [keys], [distances] = found["ids"], found["distances"] or [[]]
+        return [(key, 1 - distance) for key, distance in zip(keys, distances, strict=True)]
+
+    def _list(self, scope: str) -> Iterator[str]:
+        offset = 0
+        while keys := self._collection.get(where={"scope": scope}, limit=self._batch, offset=offset, include=[])["ids"]:
+            yield from keys
+            offset += len(keys)
+
+    def _delete(self, keys: list[str]) -> None:
+        self._collection.delete(keys)

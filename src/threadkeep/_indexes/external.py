@@ -1,0 +1,244 @@
+"""What the indexes outside the store share: row keys, checks, one retry, and errors that hold no credentials."""
+
+import re
+import threading
+import time
+from abc import ABC, abstractmethod
+from base64 import b64encode
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from threadkeep._checks import shown
+from threadkeep._indexes.address import Address
+from threadkeep._indexes.protocol import Vectors
+from threadkeep.errors import InputError, StoreError, ThreadkeepError
+
+T = TypeVar("T")
+
+_MAX_BATCH_BYTES = 1 << 20  # Of raw vectors. As JSON they grow fivefold, and must fit a request and its time-out.
+
+
+class ExternalIndex(ABC):
+    """A `VectorIndex` in one collection of a vector database, which the first write creates.
+
+    A row's key is `scope:id`, so that stores can share the collection.
+    """
+
+    def __init__(self, address: Address) -> None:
+        self._address = address
+        self._name = address.options["collection"]
+        self._timeout = float(address.options["timeout"])
+        self._lock = threading.Lock()
+        self._connection: ExitStack | None = None
+        self._closed = False
+        self._dimensions: int | None = None  # None until the collection is known to be ready.
+        self._batch = 1000
+
+    def __repr__(self) -> str:
+        return f"<index {self._address}>"
+
+    def upsert(self, scope: str, ids: Sequence[int], vectors: Vectors) -> None:
+        rows = dict(zip(_keys(scope, ids), vectors, strict=True))
+        if not rows:
+            return
+        keys, matrix = list(rows), np.array(list(rows.values()), dtype=np.float32)
+        start = 0
+        while start < len(keys):
+            start += self._upsert_some(scope, keys, matrix, start)
+
+    def search(self, scope: str, vector: Vectors, limit: int) -> list[tuple[int, float]]:
+        _check(scope)
+        if limit < 1:
+            return []
+        hits = self._call(lambda: self._search(scope, vector, limit) if self._ready(len(vector)) else [])
+        return [(_id(key), min(1.0, max(-1.0, similarity))) for key, similarity in hits]
+
+    def ids(self, scope: str) -> set[int]:
+        _check(scope)
+        return self._call(lambda: {_id(key) for key in self._list(scope)} if self._ready() else set())
+
+    def delete(self, scope: str, ids: Sequence[int]) -> None:
+        keys = list(dict.fromkeys(_keys(scope, ids)))
+
+        def work() -> None:
+            if self._ready():
+                for start in range(0, len(keys), self._batch):
+                    self._delete(keys[start : start + self._batch])
+
+        if keys:
+            self._call(work)
+
+    def reset(self) -> None:
+        def work() -> None:
+            with self._lock:
+                self._dimensions = None
+                if self._inspect() is not None:
+                    self._drop()
+
+        self._call(work)
+
+    def close(self) -> None:
+        with self._turn(), self._lock:
+            self._closed = True
+            if self._connection is not None:
+                self._connection.close()
+
+    def _upsert_some(self, scope: str, keys: list[str], vectors: Vectors, start: int) -> int:
+        """Write one batch and return its size. Searches get their turn between batches."""
+
+        def work() -> int:
+            self._ready(vectors.shape[1], create=True)
+            count = max(1, min(self._batch, _MAX_BATCH_BYTES // vectors[0].nbytes))
+            self._upsert(scope, keys[start : start + count], vectors[start : start + count])
+            return count
+
+        return self._call(work)
+
+    def _call(self, work: Callable[[], T]) -> T:
+        """Run `work`, and once more after a fresh look: the collection may have been released, dropped or rebuilt."""
+        started = time.monotonic()
+        try:
+            with self._turn():
+                self._open()
+                try:
+                    return work()
+                except Exception:  # Both clients raise bare `Exception`, among a dozen other types.
+                    self._dimensions = None
+                    if time.monotonic() - started >= self._timeout:
+                        raise
+                return work()
+        except ThreadkeepError as error:
+            raise error from None
+        except Exception as error:  # noqa: BLE001
+            reason = self._redact(f"{type(error).__name__}: {error}")
+        # Raised out here, because a chained error could quote the credentials.
+        advice = "the path is writable" if self._address.embedded else "the server runs and accepts the credentials"
+        raise StoreError(f"The index {self._address} failed ({reason}). Check that {advice}, then try again.")
+
+    def _open(self) -> None:
+        with self._lock:
+            if self._closed:
+                raise StoreError(f"The index {self._address} is closed. Open it again.")
+            if self._connection is None:
+                with ExitStack() as stack:
+                    self._connect(stack)
+                    self._connection = stack.pop_all()
+
+    def _ready(self, dimensions: int | None = None, *, create: bool = False) -> bool:
+        """Whether the collection exists. If it does, it is fit for use with vectors of `dimensions`."""
+        with self._lock:
+            found = self._dimensions
+            if found is None:
+                found = self._inspect()
+                if found is None and create and dimensions:
+                    self._create(dimensions)
+                    found = self._inspect()
+                if found is None:
+                    return False
+                self._prepare()
+                self._dimensions = found
+        if dimensions not in (None, found):
+            raise StoreError(
+                f"The index {self._address} holds vectors of {found} dimensions, but the embedder gives {dimensions}. "
+                "Run `threadkeep reindex` to rebuild it, or name another collection."
+            )
+        return True
+
+    def _redact(self, message: str) -> str:
+        user, secret = self._address.user, self._address.secret
+        if secret:
+            for form in (encoded(f"{user}:{secret}"), encoded(secret), secret):
+                message = message.replace(form, "***")
+        return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", message).split())[:400]
+
+    def _foreign(self) -> StoreError:
+        return StoreError(
+            f"The collection {self._name!r} of {self._address} was not made by threadkeep, and is left alone. "
+            "Name another with ?collection=NAME."
+        )
+
+    def _in_use(self) -> StoreError:
+        return StoreError(
+            f"The index {self._address} is open in another process. Close that one, or give both a server's URL."
+        )
+
+    def _turn(self) -> AbstractContextManager[object]:
+        """Held around each call."""
+        return nullcontext()
+
+    @abstractmethod
+    def _connect(self, stack: ExitStack) -> None:
+        """Make the client, and leave on `stack` whatever closes it."""
+
+    @abstractmethod
+    def _inspect(self) -> int | None:
+        """The collection's dimensions, or None if there is no collection. Refuse one that is not ours."""
+
+    @abstractmethod
+    def _create(self, dimensions: int) -> None: ...
+
+    @abstractmethod
+    def _prepare(self) -> None:
+        """Make the collection, which exists, ready for use."""
+
+    @abstractmethod
+    def _drop(self) -> None: ...
+
+    @abstractmethod
+    def _upsert(self, scope: str, keys: list[str], vectors: Vectors) -> None: ...
+
+    @abstractmethod
+    def _search(self, scope: str, vector: Vectors, limit: int) -> list[tuple[str, float]]: ...
+
+    @abstractmethod
+    def _list(self, scope: str) -> Iterator[str]: ...
+
+    @abstractmethod
+    def _delete(self, keys: list[str]) -> None: ...
+
+
+class Shared(Generic[T]):
+    """Opens each path once for the whole process, and closes it when its last user leaves."""
+
+    def __init__(self, opener: Callable[[str], AbstractContextManager[T]]) -> None:
+        self._opener = opener
+        self._lock = threading.Lock()
+        self._open: dict[str, tuple[T, ExitStack]] = {}
+        self._users: list[str] = []
+
+    @contextmanager
+    def use(self, path: str) -> Iterator[T]:
+        with self._lock:
+            if path not in self._open:
+                stack = ExitStack()
+                self._open[path] = stack.enter_context(self._opener(path)), stack
+            self._users.append(path)
+        try:
+            yield self._open[path][0]
+        finally:
+            with self._lock:
+                self._users.remove(path)
+                if path not in self._users:
+                    self._open.pop(path)[1].close()
+
+
+def encoded(credentials: str) -> str:
+    return b64encode(credentials.encode()).decode()
+
+
+def _check(scope: str) -> None:
+    """A scope is pasted into filters, so nothing but hexadecimal digits may pass."""
+    if not re.fullmatch(r"[0-9a-f]{64}", scope):
+        raise InputError(f"scope is {shown(scope)}. Pass 64 lower-case hexadecimal digits.")
+
+
+def _keys(scope: str, ids: Sequence[int]) -> list[str]:
+    _check(scope)
+    return [f"{scope}:{entry:d}" for entry in ids]
+
+
+def _id(key: str) -> int:
+    return int(key.partition(":")[2])

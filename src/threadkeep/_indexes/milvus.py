@@ -1,0 +1,189 @@
+"""Vectors in Milvus: a Lite database in this process, or a server."""
+
+import logging
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any
+
+from threadkeep._extras import needs
+from threadkeep._indexes.address import Address
+from threadkeep._indexes.external import ExternalIndex, Shared
+from threadkeep._indexes.protocol import Vectors
+
+
+@contextmanager
+def _without_dotenv() -> Iterator[None]:
+    """Importing pymilvus would copy the nearest .env file into the environment."""
+    before = os.environ.get("PYTHON_DOTENV_DISABLED")
+    os.environ["PYTHON_DOTENV_DISABLED"] = "1"
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ["PYTHON_DOTENV_DISABLED"]
+        else:
+            os.environ["PYTHON_DOTENV_DISABLED"] = before
+
+
+with needs("milvus"), _without_dotenv():
+    import grpc
+    from pymilvus import DataType, MilvusClient, MilvusException
+
+_MAX_ROWS = 16_384  # In the answer to one search or query.
+_FIELDS = {"key", "scope", "vector"}
+_CLUSTERS = 128
+_BUILD = {"HNSW": {"M": 16, "efConstruction": 200}, "IVF_FLAT": {"nlist": _CLUSTERS}}
+_CHANNEL = {
+    # Lite answers pymilvus's frequent pings by hanging up, which gRPC reports on the terminal.
+    "grpc.keepalive_permit_without_calls": False,
+    "grpc.keepalive_time_ms": 360_000,
+    # A shared pool would make a new channel wait out the back-off of the one that failed.
+    "grpc.use_local_subchannel_pool": 1,
+    "grpc.max_reconnect_backoff_ms": 1000,
+}
+
+# pymilvus prints each failure through a handler of its own. Ours are raised, so only the application's get printed.
+_calling = ContextVar("calling", default=False)
+for _handler in logging.getLogger("pymilvus").handlers:
+    if _handler.name == "pymilvus_console":
+        _handler.addFilter(lambda _: not _calling.get())
+logging.getLogger("milvus_lite").addHandler(logging.NullHandler())
+
+
+@contextmanager
+def _serve(path: str) -> Iterator[str]:
+    """Run Lite on `path` and give its URL. Left to pymilvus, it would hold the path until the process ends."""
+    with needs("milvus"):
+        from milvus_lite.adapter.grpc.server import start_server_in_thread
+    Path(path).mkdir(mode=0o700, parents=True, exist_ok=True)
+    server, database, port = start_server_in_thread(path, host="127.0.0.1")
+    with closing(database):
+        try:
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            server.stop(grace=2).wait()
+
+
+_embedded = Shared(_serve)
+_turns: dict[str, threading.Lock] = {}
+
+
+class Milvus(ExternalIndex):
+    """Never flushes: servers allow one flush in ten seconds, and strong consistency shows unflushed rows."""
+
+    def __init__(self, address: Address) -> None:
+        super().__init__(address)
+        self._client: Any = None
+        self._lite = True  # Until the server says otherwise.
+        self._index_type = ""
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        # Lite loses rows when writes overlap, so all its clients in this process take turns.
+        token = _calling.set(True)
+        try:
+            with _turns.setdefault(self._address.location, threading.Lock()) if self._lite else nullcontext():
+                yield
+        finally:
+            _calling.reset(token)
+
+    def _connect(self, stack: ExitStack) -> None:
+        address = self._address
+        self._client = MilvusClient(
+            self._start(stack) if address.embedded else address.location,
+            token=f"{address.user}:{address.secret}" if address.user else address.secret,
+            db_name=address.options["database"],
+            timeout=self._timeout,
+            dedicated=True,
+            grpc_options=_CHANNEL | ({"grpc.enable_http_proxy": 0} if address.embedded else {}),
+        )
+        stack.callback(self._client.close)
+        self._lite = address.embedded or "lite" in self._client.get_server_version(timeout=self._timeout).lower()
+        if address.options["release"] == "true":
+            stack.callback(self._release)
+
+    def _start(self, stack: ExitStack) -> str:
+        with needs("milvus"):
+            from milvus_lite.exceptions import DataDirLockedError
+        try:
+            return stack.enter_context(_embedded.use(self._address.location))
+        except DataDirLockedError:
+            raise self._in_use() from None
+
+    def _release(self) -> None:
+        # Releasing only frees the server's memory, so a server that is gone must not stop the closing.
+        with suppress(MilvusException, grpc.RpcError):
+            if self._dimensions is not None:
+                self._client.release_collection(self._name, timeout=self._timeout)
+
+    def _inspect(self) -> int | None:
+        if not self._client.has_collection(self._name, timeout=self._timeout):
+            return None
+        described = self._client.describe_collection(self._name, timeout=self._timeout)
+        fields = {field["name"]: field for field in described["fields"]}
+        if set(fields) != _FIELDS:
+            raise self._foreign()
+        return int(fields["vector"]["params"]["dim"])
+
+    def _create(self, dimensions: int) -> None:
+        schema = MilvusClient.create_schema(auto_id=False, enable_dynamic_field=False)
+        schema.add_field("key", DataType.VARCHAR, is_primary=True, max_length=128)
+        schema.add_field("scope", DataType.VARCHAR, is_partition_key=True, max_length=64)
+        schema.add_field("vector", DataType.FLOAT_VECTOR, dim=dimensions)
+        self._client.create_collection(self._name, schema=schema, consistency_level="Strong", timeout=self._timeout)
+
+    def _prepare(self) -> None:
+        names = self._client.list_indexes(self._name, field_name="vector", timeout=self._timeout)
+        if names:
+            self._index_type = self._client.describe_index(self._name, names[0], timeout=self._timeout)["index_type"]
+        else:
+            self._index_type = self._address.options["index"].upper()
+            if self._index_type == "AUTO":
+                # Lite's own choice is a graph, which misses the rows of a small scope among large ones.
+                self._index_type = "FLAT" if self._lite else "AUTOINDEX"
+            index = MilvusClient.prepare_index_params()
+            index.add_index("vector", self._index_type, metric_type="COSINE", params=_BUILD.get(self._index_type, {}))
+            self._client.create_index(self._name, index, timeout=self._timeout)
+        self._client.load_collection(self._name, timeout=self._timeout)
+
+    def _drop(self) -> None:
+        self._client.drop_collection(self._name, timeout=self._timeout)
+
+    def _upsert(self, scope: str, keys: list[str], vectors: Vectors) -> None:
+        rows = [{"key": key, "scope": scope, "vector": row} for key, row in zip(keys, vectors.tolist(), strict=True)]
+        self._client.upsert(self._name, rows, timeout=self._timeout)
+
+    def _search(self, scope: str, vector: Vectors, limit: int) -> list[tuple[str, float]]:
+        limit = min(limit, _MAX_ROWS)
+        # The filter discards most candidates, so look wider than Milvus would by default.
+        effort = {"HNSW": {"ef": max(limit, 512)}, "IVF_FLAT": {"nprobe": _CLUSTERS // 2}}.get(self._index_type, {})
+        [hits] = self._client.search(
+            self._name,
+            [vector.tolist()],
+            filter=f'scope == "{scope}"',
+            limit=limit,
+            search_params={"metric_type": "COSINE", "params": effort},
+            consistency_level="Strong",
+            timeout=self._timeout,
+        )
+        return [(hit.id, hit.distance) for hit in hits]
+
+    def _list(self, scope: str) -> Iterator[str]:
+        pages = self._client.query_iterator(
+            self._name,
+            batch_size=_MAX_ROWS // 2,
+            filter=f'scope == "{scope}"',
+            output_fields=["key"],
+            consistency_level="Strong",
+            timeout=self._timeout,
+        )
+        with closing(pages):
+            while page := pages.next():
+                yield from (row["key"] for row in page)
+
+    def _delete(self, keys: list[str]) -> None:
+        self._client.delete(self._name, ids=keys, timeout=self._timeout)
