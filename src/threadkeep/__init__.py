@@ -2,6 +2,7 @@
 
 from threadkeep._async import AsyncMemory, AsyncSession
 from threadkeep._memory import Memory
+from threadkeep._models.embedder import Embedder
 from threadkeep._records import Context, Entry, Fact, Hit, SessionInfo
 from threadkeep._session import Session
 from threadkeep.errors import BudgetError, InputError, MissingExtraError, ModelError, StoreError, ThreadkeepError
@@ -13,6 +14,7 @@ __all__ = [
     "AsyncSession",
     "BudgetError",
     "Context",
+    "Embedder",
     "Entry",
     "Fact",
     "Hit",

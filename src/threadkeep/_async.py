@@ -92,6 +92,7 @@ class AsyncMemory(_Forwarding[Memory]):
     search = _forward(Memory.search)
     users = _forward(Memory.users)
     sessions = _forward(Memory.sessions)
+    reindex = _forward(Memory.reindex)
     flush = _forward(Memory.flush)
     close = _forward(Memory.close)
 

@@ -1,17 +1,16 @@
 """`Memory`: a store of conversations."""
 
 import os
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any, Self
 
 from threadkeep import _checks
-from threadkeep._engine.core import Core
 from threadkeep._engine.recall import Asking
 from threadkeep._log import Address
-from threadkeep._open import open_store
+from threadkeep._open import open_core
 from threadkeep._records import Hit, SessionInfo
 from threadkeep._session import Session
-from threadkeep._tokens import counter
 from threadkeep.errors import InputError
 
 
@@ -22,11 +21,15 @@ class Memory:
         store: A path, `file:PATH` or `:memory:`. Several processes may open the same one.
         tokenizer: `"cl100k_base"` (the default), `"o200k_base"`, `"hf:REPO_OR_FILE"`, a tokenizer
             object, or a function from text to a number of tokens.
+        embedder: Adds recall by meaning: `"openai:MODEL"`, `"dashscope:MODEL"`, `"ollama:MODEL"`,
+            `"local:HF_REPO"`, a model object, a function from texts to vectors, or an `Embedder`.
+        index: Where the vectors live, if not in the store: `"milvus:FILE_OR_URI"` or `"chroma:FOLDER_OR_URL"`.
     """
 
-    def __init__(self, store: str | os.PathLike[str], *, tokenizer: Any = None) -> None:
-        count = counter(tokenizer)
-        self._core = Core(open_store(store), count)
+    def __init__(
+        self, store: str | os.PathLike[str], *, tokenizer: Any = None, embedder: Any = None, index: str | None = None
+    ) -> None:
+        self._core = open_core(store, tokenizer=tokenizer, embedder=embedder, index=index)
 
     def session(self, id: str, user: str | None = None) -> Session:
         """The conversation (`user`, `id`). Recall spans a user's sessions; an anonymous one stands alone."""
@@ -63,6 +66,15 @@ class Memory:
         """A user's sessions, or with no user the anonymous ones; the most recent first."""
         with self._core.store.reading(Address(_checks.optional_identifier(user, "user"))) as reader:
             return reader.sessions()
+
+    def reindex(self, *, progress: Callable[[int, int], object] | None = None) -> None:
+        """Make the word index, and with an embedder the vectors, again from the log, as after a change of model.
+
+        `progress` is called with the steps done and their total, possibly from another thread.
+        """
+        if progress is not None and not callable(progress):
+            raise InputError(f"progress is {_checks.shown(progress)}. Pass a function of (done, total).")
+        self._core.reindex(progress or (lambda done, total: None))
 
     def flush(self) -> bool:
         """Finish the work that runs behind the calls. Returns False if some of it failed and is still due."""

@@ -1,14 +1,37 @@
-"""Turning the `store` argument into a store."""
+"""Turning the arguments of `Memory` into back ends."""
 
 import os
 from pathlib import Path
+from typing import Any
 from urllib.parse import parse_qs, urlsplit
 from urllib.request import url2pathname
 
 from threadkeep._checks import shown
+from threadkeep._engine.core import Core
+from threadkeep._engine.vectors import VectorSearch
+from threadkeep._engine.vectors_homes import InStore, Outside
+from threadkeep._models.embedding import Encoder
 from threadkeep._stores.sqlite import Sqlite
 from threadkeep._stores.store import Store
+from threadkeep._tokens import counter
 from threadkeep.errors import InputError
+
+
+def open_core(store: str | os.PathLike[str], *, tokenizer: Any, embedder: Any, index: str | None) -> Core:
+    """The options are checked first, so that a bad one leaves no new store behind."""
+    count = counter(tokenizer)
+    if embedder is None:
+        if index is not None:
+            raise InputError("An index holds vectors, so it needs a model to make them. Give an embedder too.")
+        return Core(open_store(store), count)
+    encoder = Encoder(embedder)
+    if index is None:
+        opened = open_store(store)
+        return Core(opened, count, VectorSearch(opened, encoder, InStore(opened.database)))
+    from threadkeep._indexes.spec import describe, open_index
+
+    outside, opened = open_index(index), open_store(store)
+    return Core(opened, count, VectorSearch(opened, encoder, Outside(opened.database, outside, describe(index))))
 
 
 def open_store(store: str | os.PathLike[str]) -> Store:

@@ -1,16 +1,18 @@
 """The parts behind one `Memory`, wired together."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 
 from threadkeep._checks import shown
 from threadkeep._engine.prompts import Prompts
 from threadkeep._engine.recall import Recaller
+from threadkeep._engine.vectors import VectorSearch
 from threadkeep._engine.words import SEAL_AT, WordIndex
 from threadkeep._log import Address, Row
 from threadkeep._recall.block import prune
 from threadkeep._recall.documents import VERSION
+from threadkeep._stores.changes import Appended
 from threadkeep._stores.erasure import Eraser
 from threadkeep._stores.store import Store
 from threadkeep._stores.writer import Writer
@@ -21,13 +23,15 @@ _LONGEST_CACHED = 50_000
 
 
 class Core:
-    def __init__(self, store: Store, count: Count) -> None:
-        self.store = store
+    def __init__(self, store: Store, count: Count, vectors: VectorSearch | None = None) -> None:
+        self.store, self.vectors = store, vectors
         # System text, tool schemas and facts come back every turn.
         self._cached_count = lru_cache(maxsize=512)(count)
         self.count: Count = lambda text: self._cached_count(text) if len(text) < _LONGEST_CACHED else count(text)
         self.words = WordIndex(store)
-        self.recaller = Recaller(store, self.words, None if count is cl100k else count)
+        self.recaller = Recaller(
+            store, self.words, None if count is cl100k else count, vectors.similar if vectors else None
+        )
         self.prompts = Prompts(store, self.recaller)
 
     def append(self, address: Address, rows: Sequence[Row]) -> list[int]:
@@ -52,17 +56,44 @@ class Core:
             yield writer
         if writer.head.unindexed >= SEAL_AT:
             self.words.seal(writer.head.address)
+        if self.vectors and any(isinstance(change, Appended) for _, change in writer.changes):
+            self.vectors.written(writer.head.address)
 
     @contextmanager
     def erasing(self, address: Address, *others: Address) -> Iterator[tuple[Writer, Eraser]]:
         with self.writing(address, *others) as writer:
             yield writer, Eraser(writer, prune, VERSION)
+        if self.vectors:
+            self.vectors.erased()
+            if others:  # A session has moved to this owner, with ids below its mark.
+                self.vectors.written(address, audit=True)
+
+    def reindex(self, progress: Callable[[int, int], object]) -> None:
+        """Make the word index and the vectors again. A step is an owner's words, or one entry's vector."""
+        owners = self.store.owners()
+        done, total = 0, len(owners) + (sum(map(self.vectors.size, owners)) if self.vectors else 0)
+
+        def advanced(steps: int) -> None:
+            nonlocal done
+            done = min(done + steps, total)
+            progress(done, total)
+
+        advanced(0)
+        for address in owners:
+            self.words.rebuild(address)
+            advanced(1)
+        if self.vectors:
+            self.vectors.rebuild(owners, advanced)
+        if done < total:  # Other processes did the rest.
+            advanced(total)
 
     def flush(self) -> bool:
         self.store.save()
-        return True
+        return not (self.vectors and self.vectors.drain())
 
     def close(self) -> None:
+        if self.vectors:
+            self.vectors.close()
         self.store.close()
         self.drop_caches()
 
@@ -70,6 +101,8 @@ class Core:
         self._cached_count.cache_clear()
         self.words.forget()
         self.prompts.forget()
+        if self.vectors:
+            self.vectors.forget()
 
 
 def measure(rows: Sequence[Row]) -> None:

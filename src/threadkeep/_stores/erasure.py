@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from threadkeep._log import Address
-from threadkeep._stores import terms
+from threadkeep._stores import terms, vectors
 from threadkeep._stores.database import chunks, marks
 from threadkeep._stores.writer import Writer
 
@@ -58,7 +58,7 @@ class Eraser:
         owner = writer.head.owner
         for table in _SESSION_TABLES:
             self._db.run(f"update {table} set owner = ? where owner = ?", (owner, source.owner))
-        for table in ("tk_terms", "tk_owners"):
+        for table in ("tk_terms", "tk_jobs", "tk_owners"):
             self._db.run(f"delete from {table} where owner = ?", (source.owner,))
         if ids:  # These ids are older than some that the user's indexes have passed.
             terms.drop_from(writer, ids[0])
@@ -92,14 +92,8 @@ class Eraser:
         """Take entries out of the word index and the stored vectors, and queue them for any other index."""
         if not ids:
             return
-        head = self._writer.head
         terms.remove(self._writer, ids, self._prune, self._terms_version)
-        for some in chunks(ids):
-            self._db.run(f"delete from tk_vectors where owner = ? and id in ({marks(some)})", (head.owner, *some))
-        if self._db.run("select 1 from tk_settings where name = 'indexes'"):
-            scope = head.address.owner.hex()
-            sql = "insert into tk_erasures values (?, ?) on conflict do nothing"
-            self._db.run_many(sql, [(scope, entry) for entry in ids])
+        vectors.erase(self._db, self._writer.head, ids)
 
     def _done(self) -> None:
         """Tell caches and files of the change, and keep no trace of an owner who has nothing left."""

@@ -12,7 +12,8 @@ MIGRATIONS: list[tuple[str, ...]] = [
         """create table tk_owners (
             owner {id} primary key, digest {bytes} not null unique, user_name {bytes},
             epoch bigint not null, revision bigint not null default 0, newest bigint not null default 0,
-            unindexed bigint not null default 0, embedded bigint not null default 0)""",
+            unindexed bigint not null default 0, embedded bigint not null default 0,
+            vector_epoch bigint not null default 0)""",
         """create table tk_sessions (
             owner bigint not null, session bigint not null, digest {bytes} not null, name {bytes} not null,
             metadata {bytes}, created_at bigint not null, updated_at bigint not null,
@@ -47,7 +48,8 @@ MIGRATIONS: list[tuple[str, ...]] = [
         """create table tk_vectors (
             owner bigint not null, id bigint not null, vector {bytes} not null, primary key (owner, id))""",
         """create table tk_erasures (
-            scope text not null, id bigint not null, primary key (scope, id))""",
+            index_key text not null, scope text not null, id bigint not null, due bigint not null,
+            primary key (index_key, scope, id))""",
     ),
 ]
 

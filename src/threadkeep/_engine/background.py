@@ -1,0 +1,190 @@
+"""Work that runs behind the calls, on a daemon thread."""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from weakref import WeakSet
+
+from threadkeep._stores import jobs
+from threadkeep._stores.jobs import Lease
+from threadkeep.errors import StoreError, ThreadkeepError
+
+Job = Callable[[], float | None]
+"""Does a short step. Returns the seconds until the next step, or None when it is done. It may be repeated."""
+
+FIRST_PAUSE, LONGEST_PAUSE = 1.0, 120.0
+_IDLE_SECONDS = 5.0
+_CLOSE_SECONDS = 0.2
+
+_logger = logging.getLogger("threadkeep")
+_workers: "WeakSet[Worker]" = WeakSet()
+
+
+@dataclass
+class _Drain:
+    waiting: int
+    failures: list[Exception] = field(default_factory=list)
+
+
+@dataclass
+class _Task:
+    job: Job
+    group: Hashable
+    due: float
+    drains: list[_Drain] = field(default_factory=list)
+
+    def settle(self, failure: Exception | None) -> None:
+        for drain in self.drains:
+            drain.waiting -= 1
+            drain.failures += [failure] if failure else []
+        self.drains = []
+
+
+class Worker:
+    """Runs jobs one step at a time, in turn. Its thread exists only while there is work."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._closed = False
+        self._reset()
+        _workers.add(self)
+
+    def submit(self, key: Hashable, job: Job, *, group: Hashable = None, delay: float = 0) -> None:
+        """Have `job` run, unless one with this key is waiting.
+
+        A job that raises is tried again after a growing pause, which holds for its whole `group`: name the
+        service that the jobs depend on. By default a job is a group of its own.
+        """
+        with self._changed:
+            if self._closed or key in self._tasks:
+                return
+            self._tasks[key] = _Task(job, key if group is None else group, time.monotonic() + delay)
+            if self._thread is None:
+                self._thread = threading.Thread(target=self._run, name=f"threadkeep-{self._name}", daemon=True)
+                self._thread.start()
+            self._changed.notify_all()
+
+    def drain(self) -> list[Exception]:
+        """Wait until each job submitted so far is done or has failed, skipping pauses. Returns the failures."""
+        with self._changed:
+            tasks = [*self._tasks.values(), *([self._running] if self._running else [])]
+            drain = _Drain(len(tasks))
+            for task in tasks:
+                task.due = 0
+                task.drains.append(drain)
+            self._pauses = {group: (0, pause) for group, (_, pause) in self._pauses.items()}
+            self._fresh = False
+            self._changed.notify_all()
+            self._changed.wait_for(lambda: not drain.waiting or self._closed)
+            return [StoreError("The memory was closed with work still due.")] if drain.waiting else drain.failures
+
+    @contextmanager
+    def holding(self, lease: Lease) -> Iterator[bool]:
+        """For a job: claim a lease and say whether that worked. It is kept alive until the end, or until `close`."""
+        if not lease.claim():
+            yield False
+            return
+        done = threading.Event()
+
+        def renew() -> None:
+            while not done.wait(jobs.LEASE_SECONDS / 3) and not self._closed:
+                with suppress(StoreError):  # The job meets the same fault, and reports it.
+                    lease.renew()
+
+        self._lease = lease
+        threading.Thread(target=renew, name="threadkeep-lease", daemon=True).start()
+        try:
+            yield True
+        finally:
+            done.set()
+            lease.release()
+            self._lease = None
+
+    def close(self) -> None:
+        """Drop waiting jobs, and leave one that is under way to fail. Call it before the store closes."""
+        with self._changed:
+            self._closed = True
+            self._tasks.clear()
+            thread = self._thread
+            self._changed.notify_all()
+        if thread and thread is not threading.current_thread():
+            thread.join(_CLOSE_SECONDS)
+        if lease := self._lease:
+            with suppress(StoreError):  # Then it runs out by itself.
+                lease.release()
+
+    def _reset(self) -> None:
+        """Start with nothing, as the child of a fork must: the jobs so far are the parent's."""
+        self._changed = threading.Condition()
+        self._tasks: dict[Hashable, _Task] = {}
+        self._pauses: dict[Hashable, tuple[float, float]] = {}  # For a group: until when, and how long.
+        self._running: _Task | None = None
+        self._fresh = True  # No drain has begun since the running step did.
+        self._thread: threading.Thread | None = None
+        self._lease: Lease | None = None
+
+    def _run(self) -> None:
+        while taken := self._take():
+            key, task = taken
+            try:
+                again, failure = task.job(), None
+            except Exception as error:  # noqa: BLE001 (nothing is above this thread to catch it)
+                again, failure = 0, error
+            with self._changed:
+                self._running = None
+                if not self._closed:
+                    self._after(key, task, again, failure)
+                self._changed.notify_all()
+
+    def _take(self) -> tuple[Hashable, _Task] | None:
+        with self._changed:
+            while not self._closed:
+                now, soonest = time.monotonic(), float("inf")
+                for key, task in self._tasks.items():
+                    due = max(task.due, self._pauses.get(task.group, (0, 0))[0])
+                    if due <= now:
+                        self._running, self._fresh = self._tasks.pop(key), True
+                        return key, task
+                    soonest = min(soonest, due)
+                self._changed.wait(soonest - now if self._tasks else _IDLE_SECONDS)
+                if not self._tasks:
+                    break
+            self._thread = None
+            return None
+
+    def _after(self, key: Hashable, task: _Task, again: float | None, failure: Exception | None) -> None:
+        if again is None:
+            task.settle(None)
+        else:
+            if newer := self._tasks.pop(key, None):
+                task.job, task.drains = newer.job, task.drains + newer.drains
+            task.due = time.monotonic() + again
+            self._tasks[key] = task
+        if failure is None:
+            self._pauses.pop(task.group, None)
+        elif self._fresh:  # Otherwise a drain is waiting, and it gets an attempt of its own.
+            self._pause(task.group, failure)
+
+    def _pause(self, group: Hashable, failure: Exception) -> None:
+        last = self._pauses.get(group, (0, 0))[1]
+        pause = min(2 * last or FIRST_PAUSE, LONGEST_PAUSE)
+        self._pauses[group] = (time.monotonic() + pause, pause)
+        for task in self._tasks.values():
+            if task.group == group:
+                task.settle(failure)
+        trace = None if isinstance(failure, ThreadkeepError) else failure
+        level = logging.DEBUG if last else logging.WARNING
+        _logger.log(level, "Background %s failed and will be tried again: %s", self._name, failure, exc_info=trace)
+
+
+def _after_fork() -> None:
+    for worker in _workers:
+        worker._reset()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

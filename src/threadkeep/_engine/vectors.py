@@ -1,0 +1,177 @@
+"""Recall by meaning: embedding behind the writes, and searching within a time limit."""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from functools import partial
+
+from threadkeep._engine.background import Worker
+from threadkeep._engine.vectors_fill import Audit, Filler
+from threadkeep._engine.vectors_homes import Home, paged
+from threadkeep._engine.vectors_model import ModelRecord
+from threadkeep._log import Address, Head
+from threadkeep._models.embed_source import RefusedError
+from threadkeep._models.embedding import Encoder
+from threadkeep._stores import vectors as table
+from threadkeep._stores.store import Store
+from threadkeep.errors import ModelError, ThreadkeepError
+
+REST_SECONDS = 5.0
+"""After a failed search, turns go by words alone for this long, and then until a search behind them works."""
+
+_GATHER_SECONDS = 0.05  # Writes that follow each other closely share a request.
+_AUDIT_SECONDS = 3600
+_MOST_AUDITED = 100_000
+
+
+class VectorSearch:
+    def __init__(self, store: Store, encoder: Encoder, home: Home) -> None:
+        self._store, self._encoder, self._home = store, encoder, home
+        self._record = ModelRecord(store.database, encoder, home.key)
+        self._worker = Worker("embedding")
+        self._filler = Filler(store, encoder, home, self._record, self._worker)
+        self._audited: dict[bytes, float] = {}
+        self._outage: tuple[str, float] | None = None  # What failed, and when to try again.
+        self._load_failure = ""
+        self._start()
+
+    def similar(self, head: Head, text: str, limit: int) -> dict[int, float]:
+        """The owner's nearest entries with their cosines; some may since have been erased.
+
+        Raises `ThreadkeepError` if the model or the index is down, slow or not the one on record.
+        """
+        if self._audit_is_due(head.address):
+            self.written(head.address)
+        search = partial(self._search, head, text, limit)
+        if outage := self._outage:
+            if time.monotonic() >= outage[1]:
+                self._outage = (outage[0], time.monotonic() + REST_SECONDS + self._encoder.timeout)
+                self._attempt(search)
+            raise ModelError(outage[0])
+        if not self._encoder.source.loaded:
+            raise ModelError(self._load_failure or f"The embedder {self._encoder.name} is still loading.")
+        attempt = self._attempt(search)
+        if not wait([attempt], self._encoder.timeout).done:
+            limit_text = f"{self._encoder.timeout:g} s"
+            raise self._rest(ModelError(f"The embedder {self._encoder.name} or the index took over {limit_text}."))
+        return attempt.result()
+
+    def written(self, address: Address, *, audit: bool = False) -> None:
+        """Have the owner's new entries embedded. Now and then, or with `audit`, all the rest are checked too."""
+        if audit or self._audit_is_due(address):
+            if len(self._audited) >= _MOST_AUDITED:
+                self._audited.clear()
+            self._audited[address.owner] = time.monotonic() + _AUDIT_SECONDS
+            self._filler.to_audit.add(address.owner)
+        self._worker.submit(address.owner, partial(self._step, address), group="model", delay=_GATHER_SECONDS)
+
+    def erased(self) -> None:
+        self._worker.submit("erasures", self._home.erase_queued)
+
+    def audit(self, address: Address) -> Audit:
+        """Compare an owner's vectors with the log. `written(address, audit=True)` repairs what this finds."""
+        return self._filler.audit(self._head(address))
+
+    def drain(self) -> list[Exception]:
+        """Do all that is due in the store, whichever process left it. Returns the failures."""
+        self._start()
+        failures = self._worker.drain() or self._worker.drain()  # The first round finds the work for the second.
+        if not failures:
+            self.erased()
+            failures = self._worker.drain()
+        if not failures:
+            self._outage = None
+        return failures
+
+    def rebuild(self, owners: list[Address], advanced: Callable[[int], None]) -> None:
+        """Replace every vector, and tell `advanced` of each batch of entries. A model that is down changes nothing."""
+        if self._record.withdraw():
+            self._home.reset()
+        for head in map(self._head, owners):
+            if ids := self._home.ids(head):
+                self._home.delete(head, sorted(ids))
+        self._record.replace()
+        self._filler.on_batch = advanced
+        try:
+            for address in owners:
+                self.written(address, audit=True)
+            if failures := self.drain():
+                raise failures[0]
+        finally:
+            self._filler.on_batch = None
+
+    def size(self, address: Address) -> int:
+        """How many of the owner's entries are to have a vector."""
+        return len(paged(self._store.database, table.wanted, self._head(address), 0))
+
+    def forget(self) -> None:
+        self._home.forget()
+
+    def close(self) -> None:
+        self._worker.close()
+        self._encoder.source.close()
+        self._home.close()
+
+    def _start(self) -> None:
+        self.erased()
+        self._worker.submit("start", self._resume, group="model")
+
+    def _resume(self) -> None:
+        """Load the model, and take up what a crash, an outage or a change of index left undone."""
+        try:
+            self._encoder.fingerprint()
+        except ModelError as error:
+            self._load_failure = str(error)
+            raise
+        self._record.establish()
+        self._record.adopt_index()
+        with self._store.database.reading() as db:
+            behind = table.behind(db)
+        for address in behind:
+            self.written(address)
+
+    def _step(self, address: Address) -> float | None:
+        try:
+            return self._filler.step(address)
+        finally:
+            self.erased()  # An entry may have gone while its vector was in flight.
+
+    def _audit_is_due(self, address: Address) -> bool:
+        return self._audited.get(address.owner, 0) <= time.monotonic()
+
+    def _head(self, address: Address) -> Head:
+        with self._store.reading(address) as reader:
+            return reader.head
+
+    def _search(self, head: Head, text: str, limit: int) -> dict[int, float]:
+        recorded = self._record.check()
+        try:
+            vector = self._encoder.query(text)
+        except RefusedError:
+            self._encoder.prove()
+            raise
+        return dict(self._home.search(head, vector, limit)) if recorded and limit and vector.any() else {}
+
+    def _attempt(self, search: Callable[[], dict[int, float]]) -> Future[dict[int, float]]:
+        """Search on a thread of its own, which can be left behind. One that ends in time ends an outage."""
+        future: Future[dict[int, float]] = Future()
+        deadline = time.monotonic() + self._encoder.timeout
+
+        def run() -> None:
+            try:
+                found = search()
+            except Exception as error:  # noqa: BLE001 (the caller gets it from the future)
+                future.set_exception(self._rest(error) if isinstance(error, ThreadkeepError) else error)
+                return
+            if time.monotonic() <= deadline:
+                self._outage = None
+            future.set_result(found)
+
+        threading.Thread(target=run, name="threadkeep-search", daemon=True).start()
+        return future
+
+    def _rest(self, error: ThreadkeepError) -> ThreadkeepError:
+        if not isinstance(error, RefusedError):  # One user's odd question must not cost the others their recall.
+            self._outage = (str(error), time.monotonic() + REST_SECONDS)
+        return error

@@ -1,0 +1,119 @@
+"""Bringing one owner's vectors into line with the log, a batch at a time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from threadkeep._engine.background import Worker
+from threadkeep._engine.vectors_homes import Home, paged
+from threadkeep._engine.vectors_model import ModelRecord
+from threadkeep._log import Address, Head, Row
+from threadkeep._messages import said
+from threadkeep._models.embedding import Encoder
+from threadkeep._recall.documents import recallable
+from threadkeep._stores import vectors as table
+from threadkeep._stores.database import Connection
+from threadkeep._stores.jobs import EMBEDDING, Lease
+from threadkeep._stores.store import Store
+
+_BUSY_SECONDS = 0.2
+
+
+class Audit(NamedTuple):
+    """How an owner's part of the index differs from the log. `missing` includes entries with no text to embed."""
+
+    missing: list[int]
+    strays: list[int]
+
+
+@dataclass
+class _Plan:
+    head: Head
+    mark: int
+    ids: list[int]  # Still to embed, in order; with them, the index has everything up to `head.newest`.
+
+
+class Filler:
+    """Only the worker's thread may call `step`."""
+
+    def __init__(self, store: Store, encoder: Encoder, home: Home, record: ModelRecord, worker: Worker) -> None:
+        self._store, self._encoder, self._home, self._record, self._worker = store, encoder, home, record, worker
+        self._plans: dict[bytes, _Plan] = {}
+        self.to_audit: set[bytes] = set()
+        """Owners whose next step first compares the index with the log."""
+        self.on_batch: Callable[[int], None] | None = None
+
+    def audit(self, head: Head) -> Audit:
+        # The index is read first, so that an entry embedded meanwhile is not taken for a stray.
+        present = self._home.ids(head)
+        wanted = paged(self._store.database, table.wanted, head, 0)
+        missing = [entry for entry in wanted if entry not in present and entry <= head.newest]
+        return Audit(missing, sorted(present.difference(wanted)))
+
+    def step(self, address: Address) -> float | None:
+        """A job that embeds the owner's next batch."""
+        self._record.establish()
+        resumed = address.owner in self._plans
+        plan = self._plan(address)
+        if plan.ids or plan.mark < plan.head.newest:
+            lease = Lease(self._store.database, plan.head, EMBEDDING)
+            with self._worker.holding(lease) as claimed:
+                if not claimed or not self._embed(plan, lease):
+                    return _BUSY_SECONDS
+        if plan.ids:
+            return 0
+        del self._plans[address.owner]
+        return 0 if resumed else None  # More may have been written since an earlier step made the plan.
+
+    def _plan(self, address: Address) -> _Plan:
+        owner = address.owner
+        with self._store.reading(address) as reader:
+            head, mark = reader.head, table.mark(reader.db, reader.head)
+        plan = self._plans.get(owner)
+        if owner in self.to_audit or (plan and (plan.head.epoch != head.epoch or mark < plan.mark)):
+            missing, strays = self.audit(head)
+            if strays:
+                self._home.delete(head, strays)
+            self.to_audit.discard(owner)
+            plan = _Plan(head, mark, missing)
+        elif plan is None:
+            waiting = paged(self._store.database, table.wanted, head, mark)
+            plan = _Plan(head, mark, [entry for entry in waiting if entry <= head.newest])
+        elif mark > plan.mark:  # Another process has done these.
+            plan = _Plan(plan.head, mark, [entry for entry in plan.ids if not plan.mark < entry <= mark])
+        self._plans[owner] = plan
+        return plan
+
+    def _embed(self, plan: _Plan, lease: Lease) -> bool:
+        """False if another process got further between the plan and the lease."""
+        head, batch = plan.head, plan.ids[: self._encoder.batch_size]
+        with self._store.reading_on(head) as reader:
+            if table.mark(reader.db, head) != plan.mark:
+                return False
+            found = reader.by_id(batch)
+        rows = [row for entry in batch if (row := found.get(entry)) and recallable(row)]
+        vectors = self._encoder.documents([_text(row) for row in rows])
+        usable = vectors.any(axis=1)
+        ids = [row.id for row, has_vector in zip(rows, usable, strict=True) if has_vector]
+        reached = max(plan.mark, head.newest if len(batch) == len(plan.ids) else batch[-1])
+
+        def commit(db: Connection) -> set[int]:
+            lease.finish(db)
+            if not self._record.holds(db):
+                return set()
+            table.advance(db, head, plan.mark, reached)
+            return table.still_wanted(db, head, ids)
+
+        self._record.check()
+        self._home.put(head, ids, vectors[usable], commit)
+        plan.mark = reached
+        del plan.ids[: len(batch)]
+        if on_batch := self.on_batch:
+            on_batch(len(batch))
+        return True
+
+
+def _text(row: Row) -> str:
+    """A named speaker is part of the meaning: questions ask what Li said, and Li says "I"."""
+    text, name = said(row.message), row.message.get("name")
+    return f"{name[:64]}: {text}" if name and text.strip() else text

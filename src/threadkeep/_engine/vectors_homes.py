@@ -1,0 +1,142 @@
+"""The two places where vectors live: the store's own table, or an outside index."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from itertools import groupby
+
+from threadkeep._engine.cache import Cache
+from threadkeep._indexes.protocol import VectorIndex, Vectors
+from threadkeep._indexes.stored import Matrix, Page, pack
+from threadkeep._log import END, Head, digest
+from threadkeep._stores import vectors as table
+from threadkeep._stores.database import Connection, Database
+from threadkeep._stores.writer import now
+from threadkeep.errors import StoreError
+
+Commit = Callable[[Connection], set[int]]
+"""Ends a batch within a transaction, and gives the ids whose vectors may be kept."""
+
+_CACHE_BYTES = 256 * 2**20
+_PAGE = 2048
+_IN_FLIGHT_MICROS = 120 * 10**6
+
+
+def paged(
+    database: Database, read: Callable[[Connection, Head, int, int], list[int]], head: Head, after: int
+) -> list[int]:
+    """All the ids that `read` gives, in steps short enough to let a turn in between."""
+    ids: list[int] = []
+    while True:
+        with database.reading() as db:
+            found = read(db, head, ids[-1] if ids else after, _PAGE)
+        ids += found
+        if len(found) < _PAGE:
+            return ids
+
+
+class InStore:
+    key = table.IN_STORE
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._cache = Cache(lambda: Matrix(_CACHE_BYTES), _CACHE_BYTES)
+
+    def search(self, head: Head, vector: Vectors, limit: int) -> list[tuple[int, float]]:
+        with self._database.reading() as db:
+            version = table.version(db, head)
+        with self._cache.holding(head.owner, (version, len(vector))) as matrix:
+            return matrix.search(vector, limit, self._pages(head, matrix.newest))
+
+    def ids(self, head: Head) -> set[int]:
+        return set(paged(self._database, table.stored_ids, head, 0))
+
+    def put(self, head: Head, ids: Sequence[int], vectors: Vectors, commit: Commit) -> None:
+        packed = dict(zip(ids, map(pack, vectors), strict=True))
+        with self._database.writing(head.address.owner) as db:
+            table.put(db, head, {entry: packed[entry] for entry in sorted(commit(db))})
+
+    def delete(self, head: Head, ids: Sequence[int]) -> None:
+        with self._database.writing(head.address.owner) as db:
+            table.delete(db, head, ids)
+
+    def erase_queued(self) -> float | None:
+        """Nothing is ever queued: these vectors go in the transaction that erases their entries."""
+        return None
+
+    def reset(self) -> None:
+        """The table takes vectors of any size, so deleting the old ones is enough."""
+
+    def forget(self) -> None:
+        self._cache.clear()
+
+    close = forget
+
+    def _pages(self, head: Head, after: int) -> Iterator[Page]:
+        while True:
+            with self._database.reading() as db:
+                page = table.page(db, head, after, _PAGE)
+            if page:
+                yield page
+            if len(page) < _PAGE:
+                return
+            after = page[-1][0]
+
+
+class Outside:
+    def __init__(self, database: Database, index: VectorIndex, description: str) -> None:
+        self.key = digest(description).hex()[:16]
+        self._database, self._index = database, index
+
+    def search(self, head: Head, vector: Vectors, limit: int) -> list[tuple[int, float]]:
+        return self._index.search(self._scope(head), vector, limit)
+
+    def ids(self, head: Head) -> set[int]:
+        return self._index.ids(self._scope(head))
+
+    def put(self, head: Head, ids: Sequence[int], vectors: Vectors, commit: Commit) -> None:
+        """The ids are queued for deletion first, so that not even a crash leaves an erased entry's vector."""
+        scope, lock = self._scope(head), head.address.owner
+        if ids:
+            with self._database.writing(lock) as db:
+                table.queue(db, self.key, scope, ids, now() + _IN_FLIGHT_MICROS)
+            try:
+                self._index.upsert(scope, ids, vectors)
+            except StoreError:
+                with suppress(StoreError), self._database.writing(lock) as db:
+                    table.queue(db, self.key, scope, ids, 0)
+                raise
+        with self._database.writing(lock) as db:
+            kept = commit(db)
+            table.unqueue(db, self.key, scope, kept, END)
+            table.queue(db, self.key, scope, set(ids) - kept, 0)
+
+    def delete(self, head: Head, ids: Sequence[int]) -> None:
+        self._index.delete(self._scope(head), ids)
+
+    def erase_queued(self) -> float | None:
+        """A job that deletes what erasure has queued for this index."""
+        started = now()
+        with self._database.reading() as db:
+            due = table.queued(db, self.key, _PAGE)
+        for scope, pairs in groupby(due, lambda pair: pair[0]):
+            ids = [entry for _, entry in pairs]
+            self._index.delete(scope, ids)
+            with self._database.writing() as db:
+                table.unqueue(db, self.key, scope, ids, started)
+        return 0 if due else None
+
+    def reset(self) -> None:
+        self._index.reset()
+
+    def forget(self) -> None:
+        """Nothing is cached."""
+
+    def close(self) -> None:
+        self._index.close()
+
+    def _scope(self, head: Head) -> str:
+        with self._database.reading() as db:
+            return table.scope(db, head.address)
+
+
+Home = InStore | Outside

@@ -1,0 +1,57 @@
+"""Exact search of the vectors that the store itself keeps."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from threadkeep._indexes.protocol import Vectors
+
+Page = Sequence[tuple[int, bytes]]
+"""Entry ids in ascending order, each with its packed vector."""
+
+_PACKED = np.dtype("<f2")
+
+
+def pack(vector: Vectors) -> bytes:
+    return vector.astype(_PACKED).tobytes()
+
+
+class Matrix:
+    """One owner's vectors in memory, up to `capacity` bytes. Any beyond that are read again for each search."""
+
+    def __init__(self, capacity: int) -> None:
+        self.newest = 0
+        self.bytes = 0
+        self._capacity = capacity
+        self._blocks: list[tuple[NDArray[np.int64], Vectors]] = []
+
+    def search(self, vector: Vectors, limit: int, pages: Iterable[Page]) -> list[tuple[int, float]]:
+        """The nearest ids, best first. `pages` has the stored vectors after `newest`."""
+        scored = [(ids, vectors @ vector) for ids, vectors in self._blocks]
+        for page in pages:
+            ids, vectors = _unpack(page, len(vector))
+            scored.append((ids, vectors @ vector))
+            if self.bytes < self._capacity:
+                self._keep(ids, vectors)
+                self.newest = page[-1][0]
+        if not scored:
+            return []
+        ids, scores = (np.concatenate(column) for column in zip(*scored, strict=True))
+        best = np.argpartition(-scores, limit)[:limit] if limit < len(ids) else np.arange(len(ids))
+        best = best[np.lexsort((ids[best], -scores[best]))]
+        return list(zip(ids[best].tolist(), scores[best].clip(-1, 1).tolist(), strict=True))
+
+    def _keep(self, ids: NDArray[np.int64], vectors: Vectors) -> None:
+        self.bytes += ids.nbytes + vectors.nbytes
+        # Joining blocks of like size keeps them few, without copying everything at each turn.
+        while self._blocks and len(self._blocks[-1][0]) <= len(ids) < 2048:
+            earlier_ids, earlier = self._blocks.pop()
+            ids, vectors = np.concatenate([earlier_ids, ids]), np.concatenate([earlier, vectors])
+        self._blocks.append((ids, vectors))
+
+
+def _unpack(page: Page, dimensions: int) -> tuple[NDArray[np.int64], Vectors]:
+    intact = [(entry, data) for entry, data in page if len(data) == dimensions * _PACKED.itemsize]
+    vectors = np.frombuffer(b"".join(data for _, data in intact), _PACKED).reshape(-1, dimensions)
+    return np.array([entry for entry, _ in intact], np.int64), vectors.astype(np.float32)
