@@ -1,0 +1,68 @@
+"""A chat model on any OpenAI-compatible server."""
+
+from collections.abc import Generator
+from typing import Any
+
+from threadkeep._messages import Message
+from threadkeep._models.client import calling, connect, refusal, unreadable
+from threadkeep._models.endpoints import Endpoint
+from threadkeep._models.stream import Chunk, Reply, joined
+
+
+class ChatModel:
+    """Safe to share between threads. Every failure is a `ModelError`, or its kind `PromptTooLongError`.
+
+    The `options` of a call are fields of the request, such as `temperature`, `tools` or a provider's own.
+    Those that are None are left out.
+    """
+
+    def __init__(self, endpoint: Endpoint, *, timeout: float = 300, retries: int = 2) -> None:
+        self.endpoint = endpoint
+        self._client = connect(endpoint, timeout=timeout, retries=retries)
+        self._streaming: dict[str, Any] = {"stream": True, "stream_options": {"include_usage": True}}
+
+    def complete(self, messages: list[Message], **options: Any) -> Reply:
+        with calling(self.endpoint):
+            completion = self._client.post("/chat/completions", cast_to=object, body=self._body(messages, options))
+        if isinstance(completion, dict) and completion.get("error"):
+            raise refusal(self.endpoint, None, completion)
+        if not isinstance(completion, dict) or not completion.get("choices"):
+            raise unreadable(self.endpoint)
+        return joined(completion)
+
+    def stream(self, messages: list[Message], **options: Any) -> Generator[Chunk, None, None]:
+        """The chunks as the server sent them, for a `Joiner`. Closing the generator hangs up."""
+        chunk = None
+        with calling(self.endpoint), self._open(self._body(messages, options)) as chunks:
+            for chunk in chunks:
+                if not isinstance(chunk, dict):
+                    break
+                yield chunk
+        if not isinstance(chunk, dict):
+            raise unreadable(self.endpoint)
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _body(self, messages: list[Message], options: dict[str, Any]) -> dict[str, Any]:
+        given = {name: value for name, value in options.items() if value is not None}
+        return given | {"model": self.endpoint.model, "messages": messages}
+
+    def _open(self, body: dict[str, Any]) -> Any:
+        import openai
+
+        streaming = self._streaming
+        try:
+            return self._client.post(
+                "/chat/completions",
+                cast_to=object,
+                body=body | streaming,
+                stream=True,
+                stream_cls=openai.Stream[object],
+            )
+        except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
+            # Strict servers refuse the request for usage, which a reply can do without.
+            if "stream_options" not in streaming or "stream_options" not in str(error):
+                raise
+        self._streaming = {"stream": True}
+        return self._open(body)
