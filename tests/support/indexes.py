@@ -11,10 +11,12 @@ from importlib.util import find_spec
 from pathlib import Path
 from uuid import uuid4
 
+import numpy as np
 import pytest
 
 from tests.support.services import free_port, missing, program
 
+ZHAO, ALICE = "a" * 64, "b" * 64  # Two scopes.
 KINDS = ["milvus-embedded", "milvus-server", "chroma-embedded", "chroma-server"]
 MODULES = {"milvus": "milvus_lite", "chroma": "chromadb"}
 COMMANDS = {"milvus": ["milvus-lite", "server", "--data-dir"], "chroma": ["chroma", "run", "--path"]}
@@ -91,3 +93,8 @@ def new_spec(name, request):
 @pytest.fixture(params=KINDS)
 def index_spec(request):
     return new_spec(request.param, request)
+
+
+def unit_vectors(count, dimensions=8, seed=0):
+    rows = np.random.default_rng(seed).normal(size=(count, dimensions)).astype(np.float32)
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)

@@ -98,7 +98,10 @@ class Chroma(ExternalIndex):
 
     def _create(self, dimensions: int) -> None:
         self._api.get_or_create_collection(
-            configuration={"hnsw": {"space": "cosine"}}, metadata={_DIMENSIONS: dimensions}, **self._where
+            # The default `ef_search` of 100 misses many of the nearest rows of a large scope.
+            configuration={"hnsw": {"space": "cosine", "ef_search": 512}},
+            metadata={_DIMENSIONS: dimensions},
+            **self._where,
         )
 
     def _prepare(self) -> None:

@@ -1,5 +1,6 @@
 """Vectors in Milvus: a Lite database in this process, or a server."""
 
+import json
 import logging
 import os
 import threading
@@ -34,6 +35,7 @@ with needs("milvus"), _without_dotenv():
     from pymilvus import DataType, MilvusClient, MilvusException
 
 _MAX_ROWS = 16_384  # In the answer to one search or query.
+_MAX_UNFLUSHED = 500  # Rows, on Lite only.
 _FIELDS = {"key", "scope", "vector"}
 _CLUSTERS = 128
 _BUILD = {"HNSW": {"M": 16, "efConstruction": 200}, "IVF_FLAT": {"nlist": _CLUSTERS}}
@@ -73,13 +75,14 @@ _turns: dict[str, threading.Lock] = {}
 
 
 class Milvus(ExternalIndex):
-    """Never flushes: servers allow one flush in ten seconds, and strong consistency shows unflushed rows."""
+    """Never flushes a full server: it allows one flush in ten seconds, and strong consistency shows unflushed rows."""
 
     def __init__(self, address: Address) -> None:
         super().__init__(address)
         self._client: Any = None
         self._lite = True  # Until the server says otherwise.
         self._index_type = ""
+        self._unflushed = 0
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
@@ -147,7 +150,8 @@ class Milvus(ExternalIndex):
                 self._index_type = "FLAT" if self._lite else "AUTOINDEX"
             index = MilvusClient.prepare_index_params()
             index.add_index("vector", self._index_type, metric_type="COSINE", params=_BUILD.get(self._index_type, {}))
-            self._client.create_index(self._name, index, timeout=self._timeout)
+            # Loading waits for the index too, and unlike pymilvus's own wait it keeps to the time-out.
+            self._client.create_index(self._name, index, sync=False, timeout=self._timeout)
         self._client.load_collection(self._name, timeout=self._timeout)
 
     def _drop(self) -> None:
@@ -156,6 +160,11 @@ class Milvus(ExternalIndex):
     def _upsert(self, scope: str, keys: list[str], vectors: Vectors) -> None:
         rows = [{"key": key, "scope": scope, "vector": row} for key, row in zip(keys, vectors.tolist(), strict=True)]
         self._client.upsert(self._name, rows, timeout=self._timeout)
+        self._unflushed += len(rows)
+        if self._lite and self._unflushed >= _MAX_UNFLUSHED:
+            # Lite searches unflushed rows ten times slower, and left alone keeps 128 MB of them.
+            self._client.flush(self._name, timeout=self._timeout)
+            self._unflushed = 0
 
     def _search(self, scope: str, vector: Vectors, limit: int) -> list[tuple[str, float]]:
         limit = min(limit, _MAX_ROWS)
@@ -173,17 +182,25 @@ class Milvus(ExternalIndex):
         return [(hit.id, hit.distance) for hit in hits]
 
     def _list(self, scope: str) -> Iterator[str]:
-        pages = self._client.query_iterator(
-            self._name,
-            batch_size=_MAX_ROWS // 2,
-            filter=f'scope == "{scope}"',
-            output_fields=["key"],
-            consistency_level="Strong",
-            timeout=self._timeout,
-        )
-        with closing(pages):
-            while page := pages.next():
-                yield from (row["key"] for row in page)
+        # Offsets end at the same limit as pages, and pymilvus's iterator makes a call with no time-out.
+        # So a range of keys that fills a page is halved, which needs no order from the server.
+        ranges = [(f"{scope}:", f"{scope};")]
+        while ranges:
+            low, high = ranges.pop()
+            page = self._client.query(
+                self._name,
+                filter=f'scope == "{scope}" and key >= {json.dumps(low)} and key < {json.dumps(high)}',
+                output_fields=["key"],
+                limit=_MAX_ROWS,
+                consistency_level="Strong",
+                timeout=self._timeout,
+            )
+            keys = sorted(row["key"] for row in page)
+            if len(keys) < _MAX_ROWS:
+                yield from keys
+            else:
+                middle = keys[len(keys) // 2]
+                ranges += [(low, middle), (middle, high)]
 
     def _delete(self, keys: list[str]) -> None:
         self._client.delete(self._name, ids=keys, timeout=self._timeout)

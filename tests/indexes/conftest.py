@@ -1,0 +1,13 @@
+from contextlib import ExitStack, closing
+
+import pytest
+
+from tests.support.indexes import chroma_server, index_spec, milvus_server  # noqa: F401
+from threadkeep._indexes.spec import open_index
+
+
+@pytest.fixture
+def opened():
+    """Opens an index, which is closed after the test."""
+    with ExitStack() as stack:
+        yield lambda spec: stack.enter_context(closing(open_index(spec)))

@@ -1,0 +1,58 @@
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from uuid import uuid4
+
+import pytest
+
+from tests.support.indexes import ZHAO, require, unit_vectors
+from threadkeep.errors import StoreError
+
+
+@pytest.fixture
+def admin(chroma_server):
+    import chromadb
+
+    with chromadb.HttpClient("127.0.0.1", chroma_server.port) as client:
+        yield client
+
+
+def test_a_collection_made_by_something_else_is_never_dropped(chroma_server, admin, opened):
+    name = admin.create_collection(uuid4().hex, embedding_function=None).name
+    with pytest.raises(StoreError, match="not made by threadkeep"):
+        opened(f"chroma:{chroma_server.url}?collection={name}").reset()
+    assert name in [collection.name for collection in admin.list_collections()]
+
+
+def test_a_row_holds_a_scope_and_a_vector_and_no_text(chroma_server, admin, opened):
+    name = uuid4().hex
+    opened(f"chroma:{chroma_server.url}?collection={name}").upsert(ZHAO, [7], unit_vectors(1))
+    rows = admin.get_collection(name, embedding_function=None).get()
+    assert (rows["ids"], rows["metadatas"], rows["documents"]) == ([f"{ZHAO}:7"], [{"scope": ZHAO}], [None])
+
+
+@pytest.mark.parametrize(
+    ("url", "sent"),
+    [
+        ("http://127.0.0.1:{}/chroma?token=open-sesame&", "Bearer open-sesame"),
+        ("http://zhao:pass@127.0.0.1:{}/chroma/?", "Basic emhhbzpwYXNz"),
+    ],
+)
+def test_credentials_reach_the_server_and_are_cut_from_its_refusal(url, sent, opened):
+    require("chroma")
+    seen = set()
+
+    class Refusal(BaseHTTPRequestHandler):
+        def do_GET(self):
+            seen.add((self.path, self.headers["Authorization"]))
+            self.send_response(401)
+            self.end_headers()
+            self.wfile.write(f"拒绝 {self.headers['Authorization']}".encode())
+
+    with HTTPServer(("127.0.0.1", 0), Refusal) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            with pytest.raises(StoreError, match=r"拒绝 \w+ \*\*\*\)"):
+                opened(f"chroma:{url.format(server.server_port)}tenant=acme&database=agents").ids(ZHAO)
+        finally:
+            server.shutdown()
+    assert seen == {("/chroma/api/v2/tenants/acme/databases/agents/collections/threadkeep", sent)}
