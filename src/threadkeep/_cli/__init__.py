@@ -19,6 +19,7 @@ _COMMANDS = {
     "show": "browse",
     "search": "browse",
     "context": "browse",
+    "reindex": "reindex",
 }
 
 

@@ -1,4 +1,7 @@
-"""The commands that read a store and change nothing in it."""
+"""The commands that read a store and change nothing in its log."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import click
 
@@ -70,15 +73,26 @@ def show(store: str, user: str | None, session: str, last: int | None, as_json: 
 @options.user
 @option("--session", help="Search this session alone.")
 @option("--limit", type=click.IntRange(1), default=5, metavar="N", help="The most hits to list.")
+@options.embedder
+@options.index
 @options.as_json
-def search(query: str, store: str, user: str | None, session: str | None, limit: int, as_json: bool) -> None:
+def search(
+    query: str,
+    store: str,
+    user: str | None,
+    session: str | None,
+    limit: int,
+    embedder: str | None,
+    index: str | None,
+    as_json: bool,
+) -> None:
     """Find the messages that best match QUERY.
 
     Give --user to search all of a user's sessions, --session for an anonymous one, or both.
     """
     if user is None and session is None:
         raise click.UsageError("Pass --user, --session or both. `threadkeep users` lists the users.")
-    with open_existing(store) as memory:
+    with _for_recall(store, embedder, index) as memory:
         if session is not None:
             _stored_session(memory, session, user)
         hits = memory.search(query, user=user, session=session, limit=limit)
@@ -105,6 +119,8 @@ def search(query: str, store: str, user: str | None, session: str | None, limit:
     metavar="TOKENS",
     help="The most tokens for recall: by default a quarter of the budget, up to 2,000. 0 turns it off.",
 )
+@options.embedder
+@options.index
 @options.as_json
 def context(
     question: str | None,
@@ -116,13 +132,15 @@ def context(
     provider: str | None,
     max_messages: int | None,
     recall: int | None,
+    embedder: str | None,
+    index: str | None,
     as_json: bool,
 ) -> None:
     """Show the prompt that a session would send next.
 
     QUESTION is taken as the next user turn, and is not stored.
     """
-    with open_existing(store) as memory:
+    with _for_recall(store, embedder, index) as memory:
         built = _stored_session(memory, session, user).context(
             question,
             budget=budget,
@@ -136,6 +154,15 @@ def context(
         _print_json(built)
     else:
         display.show_context(display.console(), built)
+
+
+@contextmanager
+def _for_recall(store: str, embedder: str | None, index: str | None) -> Iterator[Memory]:
+    """A command has no later turn to wait for, so it loads the model and embeds what is due first."""
+    with open_existing(store, embedder=embedder, index=index) as memory:
+        if embedder:
+            memory.flush()
+        yield memory
 
 
 def _stored_session(memory: Memory, id: str, user: str | None) -> Session:

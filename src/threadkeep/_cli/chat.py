@@ -36,6 +36,8 @@ _OLLAMA_BUDGET = 3000  # Ollama serves 4,096 tokens on most machines, and the re
 @options.store
 @options.user
 @options.session
+@options.embedder
+@options.index
 def chat(
     model: str,
     system: str | None,
@@ -44,6 +46,8 @@ def chat(
     store: str,
     user: str | None,
     session: str | None,
+    embedder: str | None,
+    index: str | None,
 ) -> None:
     """Talk to a model that remembers.
 
@@ -57,7 +61,7 @@ def chat(
         import openai  # noqa: F401 (asked for here, so that the error names the extra that has all of chat)
     source = Keyboard(COMMANDS) if sys.stdin.isatty() else Pipe()
     screen = Screen()
-    with closing(ChatModel(endpoint)) as client, Memory(store) as memory:
+    with closing(ChatModel(endpoint)) as client, Memory(store, embedder=embedder, index=index) as memory:
         if session is None:
             session = next((info.id for info in memory.sessions(user)), None) or new_session_id()
         turns = Turns(

@@ -18,4 +18,8 @@ def option(flag: str, *names: str, also: str | None = None, **settings: Any) -> 
 store = option("--store", default="memory.db", help="A path, or file:PATH.")
 user = option("--user", help="Whose memory it is. Without it, sessions are anonymous.")
 session = option("--session", help="The session's id.")
+embedder = option(
+    "--embedder", help="Recall by meaning too: openai:MODEL, dashscope:MODEL, ollama:MODEL or local:REPO."
+)
+index = option("--index", help="Where vectors live, if not in the store: milvus:FILE_OR_URI or chroma:FOLDER_OR_URL.")
 as_json = option("--json", "as_json", is_flag=True, help="Print JSON.")

@@ -9,7 +9,7 @@ from threadkeep._memory import Memory
 from threadkeep.errors import StoreError
 
 
-def open_existing(store: str) -> Memory:
+def open_existing(store: str, *, embedder: str | None = None, index: str | None = None) -> Memory:
     """The memory at `store`. A mistyped path is an error, where `Memory` would start a new store there."""
     try:
         path = _location(store)
@@ -18,7 +18,7 @@ def open_existing(store: str) -> Memory:
         raise StoreError(f"Cannot open the store {shown(store)}: {str(error).rstrip('.')}. Check --store.") from error
     if absent:
         raise StoreError(f"There is no store at {str(path)!r}. Check --store, or start one with `threadkeep chat`.")
-    return Memory(store)
+    return Memory(store, embedder=embedder, index=index)
 
 
 def _location(store: str) -> Path | None:

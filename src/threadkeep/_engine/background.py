@@ -53,6 +53,16 @@ class Worker:
         self._reset()
         _workers.add(self)
 
+    def _reset(self) -> None:
+        """Start with nothing, as the child of a fork must: the jobs so far are the parent's."""
+        self._changed = threading.Condition()
+        self._tasks: dict[Hashable, _Task] = {}
+        self._pauses: dict[Hashable, tuple[float, float]] = {}  # For a group: until when, and how long.
+        self._running: _Task | None = None
+        self._fresh = True  # No drain has begun since the running step did.
+        self._thread: threading.Thread | None = None
+        self._lease: Lease | None = None
+
     def submit(self, key: Hashable, job: Job, *, group: Hashable = None, delay: float = 0) -> None:
         """Have `job` run, unless one with this key is waiting.
 
@@ -116,16 +126,6 @@ class Worker:
         if lease := self._lease:
             with suppress(StoreError):  # Then it runs out by itself.
                 lease.release()
-
-    def _reset(self) -> None:
-        """Start with nothing, as the child of a fork must: the jobs so far are the parent's."""
-        self._changed = threading.Condition()
-        self._tasks: dict[Hashable, _Task] = {}
-        self._pauses: dict[Hashable, tuple[float, float]] = {}  # For a group: until when, and how long.
-        self._running: _Task | None = None
-        self._fresh = True  # No drain has begun since the running step did.
-        self._thread: threading.Thread | None = None
-        self._lease: Lease | None = None
 
     def _run(self) -> None:
         while taken := self._take():

@@ -83,7 +83,7 @@ class Core:
             self.words.rebuild(address)
             advanced(1)
         if self.vectors:
-            self.vectors.rebuild(owners, advanced)
+            self.vectors.rebuild(advanced)
         if done < total:  # Other processes did the rest.
             advanced(total)
 

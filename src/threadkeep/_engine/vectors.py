@@ -17,12 +17,13 @@ from threadkeep._stores import vectors as table
 from threadkeep._stores.store import Store
 from threadkeep.errors import ModelError, ThreadkeepError
 
-REST_SECONDS = 5.0
-"""After a failed search, turns go by words alone for this long, and then until a search behind them works."""
+REST_SECONDS = 10.0
+"""After a failed search, turns go by words alone for this long."""
 
 _GATHER_SECONDS = 0.05  # Writes that follow each other closely share a request.
 _AUDIT_SECONDS = 3600
 _MOST_AUDITED = 100_000
+_AUDITED_AT_START = 64  # An outside index can lose rows at a restart. Other owners are checked when next seen.
 
 
 class VectorSearch:
@@ -43,19 +44,25 @@ class VectorSearch:
         """
         if self._audit_is_due(head.address):
             self.written(head.address)
-        search = partial(self._search, head, text, limit)
-        if outage := self._outage:
-            if time.monotonic() >= outage[1]:
-                self._outage = (outage[0], time.monotonic() + REST_SECONDS + self._encoder.timeout)
-                self._attempt(search)
-            raise ModelError(outage[0])
+        name, seconds = self._encoder.name, self._encoder.timeout
         if not self._encoder.source.loaded:
-            raise ModelError(self._load_failure or f"The embedder {self._encoder.name} is still loading.")
-        attempt = self._attempt(search)
-        if not wait([attempt], self._encoder.timeout).done:
-            limit_text = f"{self._encoder.timeout:g} s"
-            raise self._rest(ModelError(f"The embedder {self._encoder.name} or the index took over {limit_text}."))
-        return attempt.result()
+            raise ModelError(self._load_failure or f"The embedder {name} is still loading.")
+        if outage := self._outage:
+            if time.monotonic() < outage[1]:
+                raise ModelError(outage[0])
+            self._outage = (outage[0], time.monotonic() + seconds)  # One turn tries again, and not all at once.
+        attempt = _aside(partial(self._search, head, text, limit))
+        try:
+            if not wait([attempt], seconds).done:
+                raise ModelError(f"The embedder {name} or the index took more than {seconds:g} s.")
+            found = attempt.result()
+        except RefusedError:  # One user's odd question must not cost the others their recall.
+            raise
+        except ThreadkeepError as error:
+            self._outage = (str(error), time.monotonic() + REST_SECONDS)
+            raise
+        self._outage = None
+        return found
 
     def written(self, address: Address, *, audit: bool = False) -> None:
         """Have the owner's new entries embedded. Now and then, or with `audit`, all the rest are checked too."""
@@ -84,10 +91,16 @@ class VectorSearch:
             self._outage = None
         return failures
 
-    def rebuild(self, owners: list[Address], advanced: Callable[[int], None]) -> None:
-        """Replace every vector, and tell `advanced` of each batch of entries. A model that is down changes nothing."""
-        if self._record.withdraw():
+    def rebuild(self, advanced: Callable[[int], None]) -> None:
+        """Replace every vector, and tell `advanced` of each batch of entries.
+
+        If the model or the index is down at the start, nothing changes.
+        """
+        fits = self._home.fits(self._encoder.prove())
+        self._record.withdraw()
+        if not fits:  # Only then, since other stores may share the collection.
             self._home.reset()
+        owners = self._store.owners()
         for head in map(self._head, owners):
             if ids := self._home.ids(head):
                 self._home.delete(head, sorted(ids))
@@ -128,7 +141,8 @@ class VectorSearch:
         self._record.adopt_index()
         with self._store.database.reading() as db:
             behind = table.behind(db)
-        for address in behind:
+            recent = [] if self._home.key == table.IN_STORE else table.recent(db, _AUDITED_AT_START)
+        for address in behind + list(filter(self._audit_is_due, recent)):
             self.written(address)
 
     def _step(self, address: Address) -> float | None:
@@ -153,25 +167,16 @@ class VectorSearch:
             raise
         return dict(self._home.search(head, vector, limit)) if recorded and limit and vector.any() else {}
 
-    def _attempt(self, search: Callable[[], dict[int, float]]) -> Future[dict[int, float]]:
-        """Search on a thread of its own, which can be left behind. One that ends in time ends an outage."""
-        future: Future[dict[int, float]] = Future()
-        deadline = time.monotonic() + self._encoder.timeout
 
-        def run() -> None:
-            try:
-                found = search()
-            except Exception as error:  # noqa: BLE001 (the caller gets it from the future)
-                future.set_exception(self._rest(error) if isinstance(error, ThreadkeepError) else error)
-                return
-            if time.monotonic() <= deadline:
-                self._outage = None
-            future.set_result(found)
+def _aside(search: Callable[[], dict[int, float]]) -> Future[dict[int, float]]:
+    """Search on a daemon thread, which a turn and the process's exit can leave behind."""
+    future: Future[dict[int, float]] = Future()
 
-        threading.Thread(target=run, name="threadkeep-search", daemon=True).start()
-        return future
+    def run() -> None:
+        try:
+            future.set_result(search())
+        except Exception as error:  # noqa: BLE001 (the caller gets it from the future)
+            future.set_exception(error)
 
-    def _rest(self, error: ThreadkeepError) -> ThreadkeepError:
-        if not isinstance(error, RefusedError):  # One user's odd question must not cost the others their recall.
-            self._outage = (str(error), time.monotonic() + REST_SECONDS)
-        return error
+    threading.Thread(target=run, name="threadkeep-search", daemon=True).start()
+    return future

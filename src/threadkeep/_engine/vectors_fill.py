@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from threadkeep._engine.background import Worker
 from threadkeep._engine.vectors_homes import Home, paged
 from threadkeep._engine.vectors_model import ModelRecord
@@ -15,6 +17,7 @@ from threadkeep._stores import vectors as table
 from threadkeep._stores.database import Connection
 from threadkeep._stores.jobs import EMBEDDING, Lease
 from threadkeep._stores.store import Store
+from threadkeep.errors import StoreError
 
 _BUSY_SECONDS = 0.2
 
@@ -71,11 +74,7 @@ class Filler:
             head, mark = reader.head, table.mark(reader.db, reader.head)
         plan = self._plans.get(owner)
         if owner in self.to_audit or (plan and (plan.head.epoch != head.epoch or mark < plan.mark)):
-            missing, strays = self.audit(head)
-            if strays:
-                self._home.delete(head, strays)
-            self.to_audit.discard(owner)
-            plan = _Plan(head, mark, missing)
+            plan = _Plan(head, mark, self._without_strays(head))
         elif plan is None:
             waiting = paged(self._store.database, table.wanted, head, mark)
             plan = _Plan(head, mark, [entry for entry in waiting if entry <= head.newest])
@@ -83,6 +82,18 @@ class Filler:
             plan = _Plan(plan.head, mark, [entry for entry in plan.ids if not plan.mark < entry <= mark])
         self._plans[owner] = plan
         return plan
+
+    def _without_strays(self, head: Head) -> list[int]:
+        """Delete the owner's stray vectors, and return the entries that lack one."""
+        self.to_audit.discard(head.address.owner)  # First, so that a request made meanwhile is not lost.
+        try:
+            missing, strays = self.audit(head)
+            if strays:
+                self._home.delete(head, strays)
+        except StoreError:
+            self.to_audit.add(head.address.owner)
+            raise
+        return missing
 
     def _embed(self, plan: _Plan, lease: Lease) -> bool:
         """False if another process got further between the plan and the lease."""
@@ -93,8 +104,8 @@ class Filler:
             found = reader.by_id(batch)
         rows = [row for entry in batch if (row := found.get(entry)) and recallable(row)]
         vectors = self._encoder.documents([_text(row) for row in rows])
-        usable = vectors.any(axis=1)
-        ids = [row.id for row, has_vector in zip(rows, usable, strict=True) if has_vector]
+        usable = np.flatnonzero(vectors.any(axis=1))
+        ids = [rows[place].id for place in usable]
         reached = max(plan.mark, head.newest if len(batch) == len(plan.ids) else batch[-1])
 
         def commit(db: Connection) -> set[int]:

@@ -63,8 +63,11 @@ class InStore:
         """Nothing is ever queued: these vectors go in the transaction that erases their entries."""
         return None
 
+    def fits(self, vector: Vectors) -> bool:
+        return True
+
     def reset(self) -> None:
-        """The table takes vectors of any size, so deleting the old ones is enough."""
+        """Never needed: the table takes vectors of any size."""
 
     def forget(self) -> None:
         self._cache.clear()
@@ -124,6 +127,16 @@ class Outside:
             with self._database.writing() as db:
                 table.unqueue(db, self.key, scope, ids, started)
         return 0 if due else None
+
+    def fits(self, vector: Vectors) -> bool:
+        """Whether the collection takes vectors of this size. Raises if the index is down."""
+        try:
+            self._index.search("0" * 64, vector, 1)
+        except StoreError as error:
+            if f"dimensions, but the embedder gives {len(vector)}" not in str(error):
+                raise
+            return False
+        return True
 
     def reset(self) -> None:
         self._index.reset()

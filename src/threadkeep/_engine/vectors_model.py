@@ -55,15 +55,11 @@ class ModelRecord:
             put_setting(db, "index", self._index)
             table.unmark_all(db)
 
-    def withdraw(self) -> bool:
-        """Stop every process using the index, until `replace`. Returns whether the size of vectors changes."""
-        size = len(self._encoder.fingerprint())
+    def withdraw(self) -> None:
+        """Stop every process using the index, until `replace`."""
         with self._database.writing(_LOCK) as db:
-            before = json.loads(table.setting(db, self._setting) or "{}").get("dimensions", size)
-            clearing = json.dumps({_CLEARING: True, "dimensions": before})
-            table.enrol(db, self._index, clearing)
-            put_setting(db, self._setting, clearing)
-        return bool(before != size)
+            table.enrol(db, self._index, _CLEARING)
+            put_setting(db, self._setting, _CLEARING)
 
     def replace(self) -> None:
         """Give the index, which must be empty, to this model."""
@@ -79,9 +75,9 @@ class ModelRecord:
         return json.dumps({"model": self._encoder.name, "dimensions": len(vector), "fingerprint": fingerprint})
 
     def _compare(self, stored: str) -> None:
-        record, name = json.loads(stored), self._encoder.name
-        if _CLEARING in record:
+        if stored == _CLEARING:
             raise ModelError("A reindex is under way or was cut short: if none is running, run `threadkeep reindex`.")
+        record, name = json.loads(stored), self._encoder.name
         if record["model"] != name:
             difference = f"{record['model']}, not {name}"
         elif record["dimensions"] != len(vector := self._encoder.fingerprint()):

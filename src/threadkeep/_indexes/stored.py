@@ -28,10 +28,10 @@ class Matrix:
 
     def search(self, vector: Vectors, limit: int, pages: Iterable[Page]) -> list[tuple[int, float]]:
         """The nearest ids, best first. `pages` has the stored vectors after `newest`."""
-        scored = [(ids, vectors @ vector) for ids, vectors in self._blocks]
+        scored = [(ids, _cosines(vectors, vector)) for ids, vectors in self._blocks]
         for page in pages:
             ids, vectors = _unpack(page, len(vector))
-            scored.append((ids, vectors @ vector))
+            scored.append((ids, _cosines(vectors, vector)))
             if self.bytes < self._capacity:
                 self._keep(ids, vectors)
                 self.newest = page[-1][0]
@@ -55,3 +55,8 @@ def _unpack(page: Page, dimensions: int) -> tuple[NDArray[np.int64], Vectors]:
     intact = [(entry, data) for entry, data in page if len(data) == dimensions * _PACKED.itemsize]
     vectors = np.frombuffer(b"".join(data for _, data in intact), _PACKED).reshape(-1, dimensions)
     return np.array([entry for entry, _ in intact], np.int64), vectors.astype(np.float32)
+
+
+def _cosines(vectors: Vectors, vector: Vectors) -> Vectors:
+    # Not `@`: it waits for the threads of BLAS, which on a busy machine takes many times longer than the sum.
+    return np.asarray(np.einsum("ij,j->i", vectors, vector))

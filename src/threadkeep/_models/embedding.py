@@ -126,7 +126,7 @@ def _source(settings: Embedder) -> Source:
     if provider in ("openai", "dashscope", "ollama") and model.strip():
         from threadkeep._models.embed_remote import RemoteSource
 
-        return RemoteSource(provider, model, settings)
+        return RemoteSource(settings)
     if isinstance(settings.model, str) and not (provider == "local" and model.strip()):
         raise InputError(
             f"Unknown embedder {shown(settings.model)}. "

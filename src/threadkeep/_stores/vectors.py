@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Iterable, Sequence
 
 from threadkeep._json import to_text
-from threadkeep._log import Address, Head
+from threadkeep._log import END, Address, Head
 from threadkeep._messages import INSTRUCTION_ROLES
 from threadkeep._stores.database import Connection, chunks, marks
 from threadkeep._stores.writer import now, stamp
@@ -57,10 +57,20 @@ def unmark_all(db: Connection) -> None:
 
 def behind(db: Connection) -> list[Address]:
     """The owners who have entries beyond their mark."""
+    return _owners(db, "where o.embedded < o.newest", END)
+
+
+def recent(db: Connection, limit: int) -> list[Address]:
+    return _owners(db, "", limit)
+
+
+def _owners(db: Connection, condition: str, limit: int) -> list[Address]:
+    """Those who wrote last come first."""
     found = db.run(
-        """select o.user_name, s.name from tk_owners o
+        f"""select o.user_name, s.name from tk_owners o
             left join tk_sessions s on s.owner = o.owner and o.user_name is null
-            where o.embedded < o.newest order by o.newest desc"""
+            {condition} order by o.newest desc limit ?""",
+        (limit,),
     )
     return [Address(None, to_text(name)) if user is None else Address(to_text(user)) for user, name in found]
 
