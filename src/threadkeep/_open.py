@@ -3,7 +3,6 @@
 import os
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qs, urlsplit
 from urllib.request import url2pathname
 
 from threadkeep._checks import shown
@@ -42,10 +41,10 @@ def open_store(store: str | os.PathLike[str]) -> Store:
     if store in (":memory:", "file::memory:"):
         return Store(Sqlite(None))
     if store.startswith("file:"):
-        url = urlsplit(store)
-        if parse_qs(url.query) not in ({}, {"mode": ["ro"]}) or url.netloc not in ("", "localhost"):
+        path, _, query = store.removeprefix("file:").removeprefix("//localhost").partition("?")
+        if query not in ("", "mode=ro"):
             raise InputError(f'store is {shown(store)}. Write "file:PATH", or "file:PATH?mode=ro" to only read.')
-        return Store(Sqlite(Path(url2pathname(url.path)), read_only=bool(url.query)))
+        return Store(Sqlite(Path(url2pathname(path)), read_only=bool(query)))
     if "://" in store:  # The rest of a URL may hold a password, so it is not shown.
         raise InputError(f'Unknown kind of store {store.partition("://")[0]!r}. Pass a path or ":memory:".')
     return Store(Sqlite(Path(store)))

@@ -158,7 +158,7 @@ class Session:
         return rows[0].message if rows else None
 
     def clear(self) -> None:
-        """Remove every message and all that derives from them. The session's metadata stays."""
+        """Remove every message and all that derives from them. The session stays listed only if it has metadata."""
         with self._core.erasing(self._address) as (_, eraser):
             eraser.messages()
 

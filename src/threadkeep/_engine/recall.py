@@ -15,7 +15,7 @@ from threadkeep._recall.documents import recallable, text_digest
 from threadkeep._recall.excerpt import excerpt
 from threadkeep._recall.pack import Pick, pack
 from threadkeep._recall.query import is_follow_up, is_small_talk, parse
-from threadkeep._recall.quote import LINE_TOKENS, NOTHING, Quotation, frame_tokens, quoted
+from threadkeep._recall.quote import NOTHING, Quotation, frame_tokens, quoted
 from threadkeep._recall.rank import Ranking, rank
 from threadkeep._recall.terms import HAN
 from threadkeep._records import Hit
@@ -26,7 +26,8 @@ from threadkeep.errors import ThreadkeepError
 Similar = Callable[[Head, str, int], dict[int, float]]
 """Gives up to a number of an owner's entry ids that are near a text in meaning, with their cosines."""
 
-_MOST_SIMILAR = 100
+_LABEL_TOKENS = 8
+MOST_SIMILAR = 100
 _logger = logging.getLogger("threadkeep")
 
 
@@ -89,7 +90,7 @@ class Recaller:
     def _cost(self, pick: Pick, hit: Hit, ranking: Ranking) -> int:
         if self._count is None and not pick.excerpt:
             return pick.cost
-        dating = pick.cost - LINE_TOKENS - (pick.excerpt or int(ranking.tokens[pick.place]))
+        dating = pick.cost - (pick.excerpt or int(ranking.tokens[pick.place]))
         return dating + (self._count or cl100k)(quoted(hit.speaker, hit.text)) + 1
 
     def _rank(
@@ -105,7 +106,7 @@ class Recaller:
         similar: dict[int, float] = {}
         if self._similar and (text := f"{previous[:300]}\n{question}".strip()):
             try:
-                similar = self._similar(head, text, _MOST_SIMILAR + len(bounds.hidden))
+                similar = self._similar(head, text, MOST_SIMILAR + len(bounds.hidden))
             except ThreadkeepError as error:
                 asking.degraded.append(f"Recall used words alone. {error}")
         with self._words.corpus(head) as corpus:
@@ -128,7 +129,7 @@ class Recaller:
 def _hit(row: Row, session: str, ranking: Ranking, pick: Pick) -> Hit:
     text = said(row.message)
     if pick.excerpt:
-        text = _excerpt(text, ranking.term_weights, pick.excerpt, row.tokens)
+        text = _excerpt(text, ranking.term_weights, pick.excerpt - _LABEL_TOKENS, row.tokens)
     return Hit(
         id=row.id,
         text=text,

@@ -103,7 +103,7 @@ class Filler:
                 return False
             found = reader.by_id(batch)
         rows = [row for entry in batch if (row := found.get(entry)) and recallable(row)]
-        vectors = self._encoder.documents([_text(row) for row in rows])
+        vectors = self._encoder.documents([embedded_text(row) for row in rows])
         usable = np.flatnonzero(vectors.any(axis=1))
         ids = [rows[place].id for place in usable]
         reached = max(plan.mark, head.newest if len(batch) == len(plan.ids) else batch[-1])
@@ -124,7 +124,7 @@ class Filler:
         return True
 
 
-def _text(row: Row) -> str:
+def embedded_text(row: Row) -> str:
     """A named speaker is part of the meaning: questions ask what Li said, and Li says "I"."""
     text, name = said(row.message), row.message.get("name")
     return f"{name[:64]}: {text}" if name and text.strip() else text

@@ -1,21 +1,21 @@
-"""Finding a few hundred messages worth scoring, with work that does not grow with the history."""
+"""Finding the few hundred messages that are worth scoring."""
 
 from dataclasses import dataclass, field
 from datetime import datetime, time
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from threadkeep._recall import bm25
-from threadkeep._recall.block import Array, Postings
+from threadkeep._recall.block import Array
 from threadkeep._recall.corpus import NOBODY, Snapshot
+from threadkeep._recall.matching import best, distinct, follow, match
 from threadkeep._recall.query import Query
-from threadkeep._recall.terms import term_id
 
-_MOST_TERMS = 40
-_MOST_POSTINGS = 8000
-_SEEDS = 100
+_SEEDS = 70
+_SOURCES = 5
+_SITTINGS = 4
+
 REACH = 2
 """How many neighbours on each side bear on a message."""
 
@@ -35,106 +35,76 @@ class Bounds:
         return allowed
 
 
-class Matches(NamedTuple):
-    """The terms searched for, their weights, their postings, and each document's BM25 score."""
-
-    terms: list[str]
-    weights: Array
-    postings: Postings
-    scores: Array
-
-
-def match(snapshot: Snapshot, wanted: dict[str, float], most_terms: int = _MOST_TERMS) -> Matches:
-    """Rare terms first: those too common to fit the allowance of postings say little anyway."""
-    words = list(wanted)
-    lookup = snapshot.look_up(np.array([term_id(word) for word in words], np.uint32))
-    frequencies = lookup.frequencies
-    weights = bm25.rarity(frequencies, snapshot.size) * np.array(list(wanted.values())) * (frequencies > 0)
-    order = (-weights).argsort(kind="stable")[: min(most_terms, np.count_nonzero(weights))]
-    chosen = order[: max(int(frequencies[order].cumsum().searchsorted(_MOST_POSTINGS, "right")), 1)]
-    postings = lookup.postings(chosen)
-    each = bm25.saturated(postings.frequency, snapshot["length"][postings.document] / snapshot.mean_length)
-    scores = np.bincount(postings.document, each * weights[chosen][postings.term], snapshot.size + 1)
-    return Matches([words[n] for n in chosen], weights[chosen], postings, scores)
-
-
-def distinct(numbers: Array) -> Array:
-    ordered = np.sort(numbers)
-    first = np.ones(len(ordered), bool)
-    first[1:] = ordered[1:] != ordered[:-1]
-    return ordered[first]
-
-
-def best(documents: Array, scores: Array, amount: int) -> Array:
-    """The `amount` best of ascending `documents`. Of equals, the newer win."""
-    if len(documents) <= amount:
-        return documents
-    bar = np.partition(scores, -amount)[-amount]
-    above, equal = documents[scores > bar], documents[scores == bar]
-    return np.concatenate([above, equal[len(above) - amount :]])
-
-
-def seconds(query: Query) -> list[tuple[float, float]]:
-    """The question's periods in its own time zone."""
-    zone = query.now.tzinfo
-    bounds = ([datetime.combine(day, time(), zone).timestamp() for day in period] for period in query.periods)
-    return [(first, end) for first, end in bounds]
-
-
 class Candidates:
-    """The documents to score, and what the signals need to know about them.
+    """The `documents` to score, ascending, and what the signals need to know about them.
 
-    `around[REACH + n]` is the message `n` places after each candidate, or before it for a negative `n`.
+    The `seeds` among them match by themselves: in words, topic, date or meaning. The others stand near
+    a seed or are linked to one. `around[REACH + n]` is the message `n` places after each document.
     """
 
     def __init__(self, snapshot: Snapshot, query: Query, bounds: Bounds, similar: dict[int, float]) -> None:
         self.snapshot, self.query = snapshot, query
-        self.allowed = bounds.allowed(snapshot)
-        self.matches = match(snapshot, query.weights)
+        self._allowed, amount = bounds.allowed(snapshot), max(_SEEDS, bounds.wanted)
+        self.matches = match(snapshot, query.weights, most_terms=32, most_postings=6000)
+        self.related = match(snapshot, query.related, most_terms=200, most_postings=2500)
         self.similar = snapshot.numbers(np.array(list(similar), np.int64)), np.array(list(similar.values()))
-        self.links: Matches | None = None
-        self.seeds = self._seeds(max(_SEEDS, bounds.wanted))
 
-    def _seeds(self, amount: int) -> Array:
-        snapshot, scores = self.snapshot, self.matches.scores
-        matched = distinct(self.matches.postings.document)
-        matched = matched[self.allowed[matched]]
-        rough = scores[matched] + 0.3 * (scores[snapshot.before(matched)] + scores[snapshot.after(matched)])
-        if self.query.speakers:
-            rough *= 1 + 0.3 * np.isin(snapshot["speaker"][matched], self.query.speakers)
-        seeds = [best(matched, rough, amount)]
-        for first, end in seconds(self.query)[:4]:
-            dated = ((snapshot["at"] >= first) & (snapshot["at"] < end) & self.allowed).nonzero()[0]
-            seeds.append(best(dated, scores[dated], amount))
-        return np.concatenate(seeds)
+        worded, topical = (
+            self._only_allowed(self.matches.postings.document),
+            self._only_allowed(self.related.postings.document),
+        )
+        scores = self.matches.scores
+        rough = self._favoured(
+            worded, scores[worded] + 0.3 * (scores[snapshot.before(worded)] + scores[snapshot.after(worded)])
+        )
+        worded = best(worded, rough, amount)
+        topical = best(topical, self._favoured(topical, self.related.scores[topical]), amount // 2)
+        matched = distinct(np.concatenate([worded, topical]))
+        sources = best(matched, self._strength(matched), _SOURCES)
+        self.links = follow(snapshot, sources, self._strength(sources), list(query.weights))
 
-    @cached_property
-    def documents(self) -> Array:
-        extra = [self.similar[0]]
-        if self.links is not None:
-            linked = distinct(self.links.postings.document)
-            extra.append(best(linked, self.links.scores[linked], _SEEDS // 2))
-        found = distinct(np.concatenate([*self._neighbours(self.seeds), *extra]))
-        allowed: Array = found[self.allowed[found]]
-        return allowed
-
-    @cached_property
-    def around(self) -> Array:
-        return np.stack(self._neighbours(self.documents))
-
-    def _neighbours(self, documents: Array) -> list[Array]:
-        rows = [documents]
-        for _ in range(REACH):
-            rows = [self.snapshot.before(rows[0]), *rows, self.snapshot.after(rows[-1])]
-        return rows
+        self.seeds = self._only_allowed(np.concatenate([matched, self.similar[0], *self._dated(amount)]))
+        linked = best(self.links.documents, self.links.chance**0.5 + 0.1 * self.links.distant, amount // 2)
+        near = [*self._neighbours(worded), snapshot.after(self.similar[0]), *self._best_sittings(worded)]
+        self.documents = self._only_allowed(np.concatenate([self.seeds, linked, *near]))
+        self.around = np.stack(self._neighbours(self.documents))
 
     def column(self, name: str) -> Array:
         values: Array = self.snapshot[name][self.documents]
         return values
 
+    def spread(self, documents: Array, values: Array, over: Array) -> Array:
+        """`values`, which belong to `documents`, for each of `over`; zero for the rest."""
+        table = np.zeros(self.snapshot.size + 1, np.float32)
+        table[documents] = values
+        table[NOBODY] = 0
+        return table[over]
+
+    def spoke(self, documents: Array) -> Array:
+        """Whether each was written by someone whom the question names."""
+        named: Array = (self.snapshot["speaker"][documents][:, None] == np.array(self.query.speakers)).any(1)
+        return named
+
+    @cached_property
+    def seconds(self) -> list[tuple[float, float]]:
+        """The question's periods in its own time zone."""
+        zone = self.query.now.tzinfo
+        bounds = ([datetime.combine(day, time(), zone).timestamp() for day in each] for each in self.query.periods)
+        return [(first, end) for first, end in bounds]
+
+    @cached_property
+    def best_score(self) -> float:
+        return float(self.matches.scores[self.documents].max(initial=1e-9))
+
+    @cached_property
+    def relative_scores(self) -> Array:
+        """BM25 of each of `around`, as a share of the best candidate's."""
+        shares: Array = np.minimum(self.matches.scores[self.around] / self.best_score, 1)
+        return shares
+
     @cached_property
     def frequencies(self) -> Array:
-        """How often each term is in each of `around`: places by candidates by terms."""
+        """How often each term is in each of `around`: places by documents by terms."""
         postings, needed = self.matches.postings, distinct(self.around.ravel())
         slot = np.zeros(self.snapshot.size + 1, np.int32)
         slot[needed] = np.arange(1, len(needed) + 1)
@@ -142,3 +112,58 @@ class Candidates:
         table[slot[postings.document], postings.term] = postings.frequency
         found: Array = table.take(slot[self.around], axis=0)
         return found
+
+    @cached_property
+    def passage_scores(self) -> Array:
+        """BM25 of each document together with its neighbours, as a share of the best."""
+        length = self.snapshot["length"][self.around].sum(0) / (len(self.around) * self.snapshot.mean_length)
+        scores = bm25.saturated(self.frequencies.sum(0), length[:, None].astype(np.float32)) @ self.matches.weights
+        shares: Array = scores / scores.max(initial=1e-9)
+        return shares
+
+    @cached_property
+    def sitting_scores(self) -> Array:
+        """BM25 of every sitting, with each term's rarity among sittings."""
+        postings, terms, sittings = self.matches.postings, len(self.matches.terms), self.snapshot.sittings
+        of_posting = self.snapshot["sitting"][postings.document]
+        touched = np.bincount(of_posting, minlength=sittings + 1).nonzero()[0]
+        slot = np.zeros(sittings + 1, np.int64)
+        slot[touched] = np.arange(len(touched))
+        table = np.bincount(slot[of_posting] * terms + postings.term, postings.frequency, len(touched) * terms)
+        table = table.reshape(len(touched), terms)
+        scores = np.zeros(sittings + 1)
+        scores[touched] = bm25.saturated(table, 1.0) @ bm25.rarity((table > 0).sum(0), sittings)
+        return scores
+
+    def _only_allowed(self, documents: Array) -> Array:
+        return distinct(documents[self._allowed[documents]])
+
+    def _favoured(self, documents: Array, scores: Array) -> Array:
+        favoured: Array = scores * (1 + 0.3 * self.spoke(documents)) if self.query.speakers else scores
+        return favoured
+
+    def _strength(self, documents: Array) -> Array:
+        return self._favoured(documents, self.matches.scores[documents] + 0.5 * self.related.scores[documents])
+
+    def _dated(self, amount: int) -> list[Array]:
+        """Messages from each period that the question names, and messages that speak of it."""
+        snapshot, found = self.snapshot, []
+        for (first, end), period in zip(self.seconds, self.query.periods, strict=True):
+            written = (snapshot["at"] >= first) & (snapshot["at"] < end)
+            naming = (snapshot["names_first"] >= period.first.toordinal()) & (
+                snapshot["names_first"] < period.end.toordinal()
+            )
+            dated = ((written | naming) & self._allowed).nonzero()[0]
+            telling = 0.1 * np.log1p(snapshot["new_terms"][dated])
+            found.append(best(dated, self._favoured(dated, self._strength(dated) + telling), amount))
+        return found
+
+    def _best_sittings(self, worded: Array) -> list[Array]:
+        sittings = distinct(self.snapshot["sitting"][worded])
+        return [self.snapshot.members(n) for n in best(sittings, self.sitting_scores[sittings], _SITTINGS).tolist()]
+
+    def _neighbours(self, documents: Array) -> list[Array]:
+        rows = [documents]
+        for _ in range(REACH):
+            rows = [self.snapshot.before(rows[0]), *rows, self.snapshot.after(rows[-1])]
+        return rows

@@ -1,6 +1,7 @@
 """One owner's index in memory: its blocks, and how its messages follow one another."""
 
-from collections.abc import Iterator
+from bisect import bisect_right
+from itertools import accumulate
 
 import numpy as np
 
@@ -14,7 +15,7 @@ NOBODY = 0
 _PAUSE_SECONDS = 1800
 _LONGEST_SITTING = 100
 _SMALL_BLOCK = 48
-_DERIVED = {"previous": "i4", "next": "i4", "sitting": "i4", "place": "i4", "total_length": "i8"}
+_DERIVED = {"previous": "i4", "next": "i4", "sitting": "i4", "place": "i4", "total_length": "i8", "new_terms": "i4"}
 
 
 class Corpus:
@@ -22,7 +23,7 @@ class Corpus:
 
     def __init__(self) -> None:
         self.size = 0
-        self.sittings = 0
+        self.openers = [NOBODY]  # The first document of each sitting.
         self.speakers: set[int] = set()
         self.blocks: list[Block] = []
         kinds = {name: FIELDS[name] for name in FIELDS.names or ()} | _DERIVED
@@ -45,6 +46,7 @@ class Corpus:
         for name in FIELDS.names or ():
             self.columns[name][first:end] = documents[name]
         self.columns["total_length"][first:end] = self.columns["total_length"][first - 1] + documents["length"].cumsum()
+        self.columns["new_terms"][first:end] = self._new_terms(block)
         self._link(documents, first)
         self.speakers.update(filter(None, documents["speaker"].tolist()))
         self.size = end - 1
@@ -52,14 +54,23 @@ class Corpus:
         taken = blocks.to_merge([len(each.documents) for each in self.blocks], _SMALL_BLOCK)
         self.blocks[-taken:] = [blocks.merge(self.blocks[-taken:])]
 
+    def _new_terms(self, block: Block) -> Array:
+        """How many terms each document of `block` is the first to use."""
+        terms, first_user = block.terms, block.document[block.starts[:-1]]
+        for earlier in self.blocks:
+            if len(terms) and len(earlier.terms):
+                unseen = earlier.terms.take(earlier.terms.searchsorted(terms), mode="clip") != terms
+                terms, first_user = terms[unseen], first_user[unseen]
+        return np.bincount(first_user, minlength=len(block.documents))
+
     def _link(self, documents: Array, first: int) -> None:
         links = []
         pairs = zip(documents["session"].tolist(), documents["at"].tolist(), strict=True)
         for number, (session, at) in enumerate(pairs, first):
             previous, then, sitting, place = self._latest.get(session, (NOBODY, at, 0, _LONGEST_SITTING))
             if place + 1 >= _LONGEST_SITTING or abs(at - then) > _PAUSE_SECONDS:
-                self.sittings += 1
-                previous, sitting, place = NOBODY, self.sittings, -1
+                previous, sitting, place = NOBODY, len(self.openers), -1
+                self.openers.append(number)
             self._latest[session] = (number, at, sitting, place + 1)
             links.append((previous, sitting, place + 1))
         columns, end, linked = self.columns, first + len(links), np.array(links).T
@@ -77,11 +88,16 @@ class Snapshot:
         self.size = int(corpus.columns["id"][1 : corpus.size + 1].searchsorted(before))
         if self.size and corpus.columns["id"][self.size] == asked:
             self.size -= 1
+        bases = accumulate((len(block.documents) for block in corpus.blocks), initial=0)
+        pairs = zip(corpus.blocks, bases, strict=False)
+        self._parts = [(block, base + 1, self.size - base) for block, base in pairs if base < self.size]
+        self._columns = {name: column[: self.size + 1] for name, column in corpus.columns.items()}
         self.speakers = corpus.speakers
+        self.sittings = bisect_right(corpus.openers, self.size) - 1
         self.mean_length = max(int(corpus.columns["total_length"][self.size]) / max(self.size, 1), 1.0)
 
     def __getitem__(self, column: str) -> Array:
-        return self._corpus.columns[column][: self.size + 1]
+        return self._columns[column]
 
     def after(self, documents: Array) -> Array:
         following: Array = self["next"][documents]
@@ -97,15 +113,20 @@ class Snapshot:
         numbers: Array = found * (self["id"][found] == ids)
         return numbers
 
-    def look_up(self, terms: Array) -> "Lookup":
-        return Lookup(list(self._parts()), terms)
+    def members(self, sitting: int) -> Array:
+        """A sitting's documents, unless other sessions have spread them very far apart."""
+        first = self._corpus.openers[sitting]
+        found: Array = (self["sitting"][first : first + 20 * _LONGEST_SITTING] == sitting).nonzero()[0] + first
+        return found
 
-    def _parts(self) -> Iterator[tuple[Block, int, int]]:
-        base = 0
-        for block in self._corpus.blocks:
-            if base < self.size:
-                yield block, base + 1, self.size - base
-            base += len(block.documents)
+    def terms_of(self, document: int) -> Array:
+        block, base, _ = next(part for part in reversed(self._parts) if part[1] <= document)
+        postings = (block.document == document - base).nonzero()[0].astype(block.starts.dtype)
+        terms: Array = block.terms[block.starts.searchsorted(postings, "right") - 1]
+        return terms
+
+    def look_up(self, terms: Array) -> "Lookup":
+        return Lookup(self._parts if len(terms) else [], terms)
 
 
 class Lookup:
@@ -114,7 +135,7 @@ class Lookup:
     def __init__(self, parts: list[tuple[Block, int, int]], terms: Array) -> None:
         self._parts = [(block, base, visible, *block.ranges(terms)) for block, base, visible in parts]
         self.frequencies: Array = np.zeros(len(terms), np.int64)
-        for block, _, visible, first, counts in self._parts if len(terms) else ():
+        for block, _, visible, first, counts in self._parts:
             if visible < len(block.documents):
                 found = block.postings(first, counts)
                 self.frequencies += np.bincount(found.term[found.document < visible], minlength=len(terms))

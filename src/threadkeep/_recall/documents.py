@@ -10,6 +10,7 @@ import numpy as np
 from threadkeep._log import Row, from_micros
 from threadkeep._messages import INSTRUCTION_ROLES, said
 from threadkeep._recall.periods import periods
+from threadkeep._recall.quote import quoted_tokens
 from threadkeep._recall.terms import RUNS, normal, term_id, terms
 from threadkeep._tokens import PER_MESSAGE
 
@@ -17,14 +18,14 @@ VERSION = 1
 """Of everything that `analyse` derives. Stored blocks of another version are made again."""
 
 MOST_INDEXED = 1_000_000
-_MOST_SCANNED = 1000
+_MOST_SCANNED = 500
 
 FIELDS = np.dtype(
     [
         ("id", "<i8"),
         ("session", "<i8"),
         ("at", "<i8"),  # In seconds.
-        ("tokens", "<u4"),
+        ("tokens", "<u4"),  # As a line of a quotation.
         ("length", "<u4"),  # In terms.
         ("digest", "<u4"),
         ("speaker", "<u4"),
@@ -37,26 +38,16 @@ FIELDS = np.dtype(
 
 class Trait(IntFlag):
     USER = 1
-    TOOL = 2
-    ENDS_ASKING = 4
-    ASKS = 8
-    FIRST_PERSON = 16
-    SECOND_PERSON = 32
-    NUMBER = 64
-    PROPER_NAME = 128
-    PAST = 256
+    ASKS = 2
+    FIRST_PERSON = 4
+    NUMBER = 8
 
 
 _PATTERNS = {
-    Trait.ENDS_ASKING: re.compile(r"[?？]\s*$"),
-    Trait.ASKS: re.compile(r"[?？]"),
-    Trait.FIRST_PERSON: re.compile(r"\b(?:I|i|[Mm]y|[Ww]e|[Oo]ur)\b|我"),
-    Trait.SECOND_PERSON: re.compile(r"\b[Yy]our?\b|[你您]"),
-    Trait.NUMBER: re.compile(r"\d|\b(?:two|three|four|five|six|seven|eight|nine|ten|twice)\b|[两三四五六七八九百千万]"),
-    Trait.PROPER_NAME: re.compile(r'[a-z] [A-Z][a-z]|[《“"「]'),
-    Trait.PAST: re.compile(
-        r"\b(?:I|[Ww]e)(?:'ve| have)? (?:just |recently |finally |also )?(?:\w+ed|went|got|had|took|made|was|been)\b"
-        r"|\b(?:recently|lately)\b|最近|刚|我[^，。！？]{0,12}[了过]"
+    Trait.ASKS.value: re.compile(r"\?"),
+    Trait.FIRST_PERSON.value: re.compile(r"\b(?:i|my|we|our)\b|我"),
+    Trait.NUMBER.value: re.compile(
+        r"[\d两三四五六七八九百千万]|\b(?:two|three|four|five|six|seven|eight|nine|ten|twice)\b"
     ),
 }
 
@@ -87,12 +78,12 @@ def analyse(row: Row) -> Document | None:
         return None
     role, found = row.message["role"], terms(text)
     counted = Counter(map(term_id, found))
-    ends = text if len(text) <= 2 * _MOST_SCANNED else f"{text[:_MOST_SCANNED]} {text[-_MOST_SCANNED:]}"
-    traits = sum(trait.value for trait, pattern in _PATTERNS.items() if pattern.search(ends))
-    traits += {"user": Trait.USER.value, "tool": Trait.TOOL.value}.get(role, 0)
-    named = periods(normal(ends), from_micros(row.at).date())
+    ends = normal(text if len(text) <= 2 * _MOST_SCANNED else f"{text[:_MOST_SCANNED]} {text[-_MOST_SCANNED:]}")
+    traits = sum(trait for trait, pattern in _PATTERNS.items() if pattern.search(ends))
+    traits += Trait.USER.value if role == "user" else 0
+    named = periods(ends, from_micros(row.at).date())
     first, end = (day.toordinal() for day in named[0][0]) if named else (0, 0)
     speaker = 0 if role == "tool" else speaker_id(row.message.get("name") or "")
-    tokens = max(row.tokens - PER_MESSAGE, 1)
+    tokens = quoted_tokens(text, row.tokens - PER_MESSAGE, bool(speaker)) + 2 * len(row.message.get("tool_calls") or ())
     fields = (row.id, row.session, row.at // 10**6, tokens, len(found), text_digest(text), speaker, first, end, traits)
     return Document(fields, list(counted), list(counted.values()))

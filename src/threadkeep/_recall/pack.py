@@ -3,10 +3,12 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from threadkeep._recall.quote import DATE_TOKENS, LINE_TOKENS
+from threadkeep._recall.quote import DATE_TOKENS
 from threadkeep._recall.rank import Ranking
 
-_LEAST_CHANCE = 0.0005
+_LEAST_CHANCE = 0.00005
+_SHORTEST_LINE = 8
+_USUAL_TOKENS = 60
 _LEAST_EXCERPT = 24
 _EXCERPT_TOKENS = 200
 
@@ -22,7 +24,8 @@ class Pick(NamedTuple):
 def pack(ranking: Ranking, room: int, *, most: int, repeats: Collection[int], utc_offset: int) -> list[Pick]:
     """By chance of being needed per token, not by score: one long message must not shut out ten short ones.
 
-    A text is quoted once, and never if its digest is among `repeats`.
+    Where `most` is the tighter limit, chance alone decides. A text is quoted once,
+    and never if its digest is among `repeats`.
     """
     chances, tokens, digests = ranking.chances.tolist(), ranking.tokens.tolist(), ranking.digests.tolist()
     days = ((ranking.at + utc_offset) // 86400).tolist()
@@ -30,12 +33,12 @@ def pack(ranking: Ranking, room: int, *, most: int, repeats: Collection[int], ut
     sizes = ranking.tokens.clip(max=longest)
     seen, dated = set(repeats), set[int]()
     picks: list[Pick] = []
-    for place in ranking.by(ranking.chances / (sizes + LINE_TOKENS + DATE_TOKENS if most > 50 else 1)):
-        if len(picks) == most or room < LINE_TOKENS + 4:
+    for place in ranking.by(ranking.chances / (sizes + DATE_TOKENS if most * _USUAL_TOKENS > room else 1)):
+        if len(picks) == most or room < _SHORTEST_LINE:
             break
         if digests[place] in seen or chances[place] < _LEAST_CHANCE:
             continue
-        framing = LINE_TOKENS + DATE_TOKENS * (days[place] not in dated)
+        framing = DATE_TOKENS * (days[place] not in dated)
         size, cut = tokens[place], 0
         if size + framing > room:
             size = cut = min(room - framing, _EXCERPT_TOKENS)

@@ -7,9 +7,12 @@ from datetime import datetime
 
 from threadkeep._recall.periods import Period, periods
 from threadkeep._recall.terms import RUNS, normal, term_id, terms
+from threadkeep._recall.topics import related
 
 _MOST_READ = 2000
-_BORROWED_WEIGHT = 0.4
+_MOST_PERIODS = 4
+_WEAKER = 0.4
+_PREAMBLE = 0.6
 _SHORT_FOLLOW_UP = 3
 
 _SMALL_TALK = re.compile(
@@ -21,10 +24,13 @@ _SMALL_TALK = re.compile(
 )
 # These are common in questions and rare in answers, so their rarity would make them look important.
 _ASKING = re.compile(
-    r"什么时候|为什么|什么样|怎么样|是不是|有没有|还记得|告诉我|提到过?|说过|之前|以前|曾经|来着|请问|什么|怎么|怎样|如何"
+    r"什么时候|为什么|什么样|怎么样|是不是|有没有|还记得|告诉我|提到过?|说过|聊[到过了]?|之前|以前|曾经|来着|请问|什么|怎么|怎样|如何"
     r"|为何|何时|哪里|哪儿|哪些|哪个|哪种|哪位|多少|多久|是否|我们|他们|她们|[哪谁吗呢吧啊的了是我你您他她它]"
-    r"|\b(?:remember|remind|recall|mention(?:ed)?|tell me|told you|many|much|kinds? of|types? of|please)\b"
+    r"|\b(?:remember|remind|recall|mention(?:ed)?"
+    r"|(?:talk(?:ed)?|chat(?:ted)?) about|discuss(?:ed)?|tell me|told you|many|much|kinds? of|types? of|please)\b"
 )
+_CALENDAR = re.compile(r"\d{4}|[\d一二三四五六七八九十] ?月|\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)")
+_QUESTIONS = re.compile(r"(?:^|(?<=[。!?:\n])|(?<=\. ))(?:[^。!?:\n.]|\.(?! ))*\?")
 _POINTS_BACK = re.compile(r"\b(?:it|its|that|this|those|they|them|there|he|she|him|his|her|one)\b|[它他她那这]|[吗呢]")
 _STANDS_ALONE = re.compile(r"\b(?:i|my|me|we|our)\b|我")
 _KINDS = {
@@ -32,7 +38,6 @@ _KINDS = {
         r"\b(?:when|how long|what (?:date|day|month|year)|which (?:day|month|year))\b|时候|何时|多久|哪[天年一]"
     ),
     "amount": re.compile(r"\bhow (?:many|much|old|often)\b|多少|几[个次岁点号]|多大"),
-    "name": re.compile(r"\b(?:who|where|which|names?|called)\b|谁|哪|名字|叫什么"),
     "your words": re.compile(
         r"\byou (?:\w+ed|said|told|gave|wrote|made)\b|\b(?:did|had) you\b|\bour (?:previous|last|earlier)\b"
         r"|你[^，。？]{0,6}(?:说|推荐|建议|提到|给|写|列)"
@@ -44,6 +49,7 @@ _KINDS = {
 class Query:
     now: datetime
     weights: dict[str, float] = field(default_factory=dict)
+    related: dict[str, float] = field(default_factory=dict)
     speakers: list[int] = field(default_factory=list)
     periods: list[Period] = field(default_factory=list)
     kinds: frozenset[str] = frozenset()
@@ -67,11 +73,21 @@ def parse(question: str, now: datetime, speakers: Collection[int], previous: str
     """`speakers` are the ids of those who have spoken. `previous` is talk whose terms count for less."""
     text = normal(_ends(question))
     query = Query(now, kinds=frozenset(kind for kind, pattern in _KINDS.items() if pattern.search(text)))
-    query.periods = [period for period, _ in periods(text, now.date())]
+    named = periods(text, now.date())
+    query.periods = [period for period, _ in named[:_MOST_PERIODS]]
+    # A message seldom calls its own day "last week", but it may well say "March 5".
+    relative = [phrase for _, (first, end) in named if not _CALENDAR.search(phrase := text[first:end])]
     topic = _without_speakers(text, speakers, query.speakers) if speakers else text
-    borrowed = terms(_ASKING.sub(" ", normal(_ends(previous))))
-    own = terms(_ASKING.sub(" ", topic)) or ([] if borrowed else terms(text))
-    query.weights = dict.fromkeys(borrowed, _BORROWED_WEIGHT) | dict.fromkeys(own, 1.0)
+    for phrase in relative:
+        topic = topic.replace(phrase, " ")
+    own = terms(_ASKING.sub(" ", topic))
+    weaker = terms(_ASKING.sub(" ", normal(_ends(previous)))) + (terms(" ".join(relative)) if own else [])
+    if not (own or weaker or named):
+        own = terms(text)
+    asked = set(terms(" ".join(_QUESTIONS.findall(topic)))).intersection(own) or set(own)
+    query.weights = dict.fromkeys(weaker, _WEAKER)
+    query.weights |= {term: 1.0 if term in asked else _PREAMBLE for term in own}
+    query.related = related(text, query.weights)
     return query
 
 

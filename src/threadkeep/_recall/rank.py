@@ -6,7 +6,7 @@ import numpy as np
 
 from threadkeep._recall.block import Array
 from threadkeep._recall.candidates import Candidates
-from threadkeep._recall.signals import BIAS, WEIGHTS
+from threadkeep._recall.weights import BIAS, WEIGHTS
 
 _NAMES = [signal.__name__ for signal in WEIGHTS]
 _WEIGHTS = np.array(list(WEIGHTS.values()))
@@ -34,13 +34,21 @@ class Ranking(NamedTuple):
         return places
 
 
+def measure(c: Candidates) -> Array:
+    """Every signal of every candidate: candidates by signals."""
+    table = np.empty((len(WEIGHTS), len(c.documents)))
+    for row, signal in zip(table, WEIGHTS, strict=True):
+        row[:] = signal(c)
+    return table.T
+
+
 def rank(c: Candidates) -> Ranking | None:
     if not len(c.documents):
         return None
-    shares = np.array([signal(c) for signal in WEIGHTS]).T * _WEIGHTS
+    shares = measure(c) * _WEIGHTS
     # Rounded, so that the last bits of a sum never decide an order.
     chances = 1 / (1 + np.exp(-(shares.sum(1) + BIAS).round(4)))
-    direct = np.isin(c.documents, np.concatenate([c.seeds, c.similar[0]])) | (c.matches.scores[c.documents] > 0)
+    direct = c.spread(c.seeds, np.ones(len(c.seeds)), c.documents) + c.matches.scores[c.documents] > 0
     return Ranking(
         c.column("id"),
         chances,

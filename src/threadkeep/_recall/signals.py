@@ -4,73 +4,166 @@ from collections.abc import Callable
 
 import numpy as np
 
-from threadkeep._recall import bm25
 from threadkeep._recall.block import Array
-from threadkeep._recall.candidates import Candidates, distinct, seconds
+from threadkeep._recall.candidates import REACH, Candidates
 from threadkeep._recall.documents import Trait
+
+Signal = Callable[[Candidates], Array | float]
+
+_DAY = 86400
 
 
 def _relative(values: Array) -> Array:
-    scaled: Array = values / max(float(values.max()), 1e-9)
+    scaled: Array = values / values.max(initial=1e-9)
     return scaled
 
 
-def _has(c: Candidates, trait: Trait) -> Array:
-    found: Array = c.column("traits") & trait.value > 0
+def _has(c: Candidates, trait: Trait, shift: int = 0) -> Array:
+    found: Array = c.snapshot["traits"][c.around[REACH + shift]] & trait.value > 0
     return found
 
 
 def words(c: Candidates) -> Array:
-    """BM25 of the message itself."""
-    return _relative(c.matches.scores[c.documents])
+    """Its BM25 score, in units of one term that no other message has."""
+    found: Array = np.log1p(c.matches.scores[c.documents] / np.log(c.snapshot.size + 1))
+    return found
+
+
+def rare_word(c: Candidates) -> Array:
+    """The rarest of the question's terms that it has."""
+    found: Array = ((c.frequencies[REACH] > 0) * _relative(c.matches.weights)).max(1, initial=0)
+    return found
+
+
+def first_mention(c: Candidates) -> Array:
+    """It has terms of the question that the two messages before it lack: it brought the subject up."""
+    return _relative(((c.frequencies[REACH] > 0) & ~c.frequencies[:REACH].any(0)) @ c.matches.weights)
 
 
 def passage(c: Candidates) -> Array:
-    """BM25 of the five messages around it: an answer often shares no word with the question."""
-    length = c.snapshot["length"][c.around].sum(0) / (len(c.around) * c.snapshot.mean_length)
-    return _relative(bm25.saturated(c.frequencies.sum(0), length[:, None]) @ c.matches.weights)
+    """BM25 of the five messages around it, trusted as far as any one message covers the question."""
+    weights = c.matches.weights
+    found: Array = c.passage_scores * ((c.frequencies[REACH] > 0) @ weights).max() / max(weights.sum(), 1e-9)
+    return found
+
+
+def answer(c: Candidates) -> Array:
+    """It follows a question that matches: an answer often repeats none of the words."""
+    found: Array = c.relative_scores[REACH - 1] * _has(c, Trait.ASKS, -1)
+    return found
+
+
+def sequel(c: Candidates) -> Array:
+    """The message two before it, usually by the same speaker, matches."""
+    found: Array = c.relative_scores[REACH - 2]
+    return found
 
 
 def sitting(c: Candidates) -> Array:
     """BM25 of its whole sitting."""
-    postings, sittings, terms = c.matches.postings, c.column("sitting"), len(c.matches.terms)
-    needed = distinct(sittings)
-    slot = np.zeros(int(c.snapshot["sitting"].max()) + 1, np.int64)
-    slot[needed] = np.arange(1, len(needed) + 1)
-    cells = slot[c.snapshot["sitting"][postings.document]] * terms + postings.term
-    table = np.bincount(cells, postings.frequency, (len(needed) + 1) * terms).reshape(len(needed) + 1, terms)
-    return _relative((bm25.saturated(table, 1.0) @ c.matches.weights)[slot[sittings]])
+    return _relative(c.sitting_scores[c.column("sitting")])
 
 
-def speaker(c: Candidates) -> Array:
-    """Its speaker is named in the question."""
-    return np.isin(c.column("speaker"), c.query.speakers)
+def topic(c: Candidates) -> Array:
+    """It has words of a topic that the question names. That matters most where the words themselves fail."""
+    found: Array = np.sqrt(_relative(c.related.scores[c.documents])) * (1 - 0.6 * c.passage_scores)
+    return found
+
+
+def second_hop(c: Candidates) -> Array:
+    """A rare term leads to it from one of the best matches, while it matches little itself."""
+    found: Array = np.sqrt(c.spread(c.links.documents, c.links.chance, c.documents)) * (1 - c.relative_scores[REACH])
+    return found
+
+
+def same_subject(c: Candidates) -> Array:
+    """It shares rare terms with one of the best matches, from another sitting."""
+    found: Array = np.log1p(c.spread(c.links.documents, c.links.distant, c.documents))
+    return found
+
+
+def speaker(c: Candidates) -> Array | float:
+    """The question names its speaker."""
+    return c.spoke(c.documents) if c.query.speakers else 0.0
+
+
+def role(c: Candidates) -> Array | float:
+    """It is the user's, or is not when the question asks what "you" said. Named speakers are equals."""
+    from_user = _has(c, Trait.USER)
+    found: Array = (c.column("speaker") == 0) * (0.3 * ~from_user if "your words" in c.query.kinds else from_user)
+    return found
 
 
 def period(c: Candidates) -> Array:
-    """It was written in a period that the question names."""
-    at, inside = c.column("at"), np.zeros(len(c.documents), bool)
-    for first, end in seconds(c.query):
-        inside |= (at >= first) & (at < end)
+    """It was written in or near a period that the question names."""
+    at, nearest = c.column("at"), np.zeros(len(c.documents))
+    for first, end in c.seconds:
+        days_off = np.maximum(first - at, at - end).clip(min=0) / _DAY
+        nearest = np.maximum(nearest, 1 / (1 + days_off / 3))
+    return nearest
+
+
+def names_period(c: Candidates) -> Array | float:
+    """Its own "yesterday" or "三月", read against its date, falls in a period that the question names."""
+    first, end, inside = c.column("names_first"), c.column("names_end"), 0.0
+    for asked in c.query.periods:
+        overlaps = (first < asked.end.toordinal()) & (end > asked.first.toordinal())
+        inside = np.maximum(inside, overlaps & (end - first <= max(32, (asked.end - asked.first).days)))
     return inside
 
 
-def from_user(c: Candidates) -> Array:
-    return _has(c, Trait.USER)
+def gives_time(c: Candidates) -> Array | float:
+    """The question asks when, and it names a time."""
+    return c.column("names_end") > 0 if "when" in c.query.kinds else 0.0
 
 
-def question(c: Candidates) -> Array:
-    return _has(c, Trait.ENDS_ASKING)
+def gives_number(c: Candidates) -> Array | float:
+    """The question asks how many, and it holds a number."""
+    return _has(c, Trait.NUMBER) if "amount" in c.query.kinds else 0.0
 
 
-Signal = Callable[[Candidates], Array]
-WEIGHTS: dict[Signal, float] = {
-    words: 2.5,
-    passage: 2.5,
-    sitting: 1.5,
-    speaker: 2,
-    period: 2,
-    from_user: 0.5,
-    question: -0.5,
-}
-BIAS = -8.0
+def first_person(c: Candidates) -> Array:
+    return _has(c, Trait.FIRST_PERSON)
+
+
+def opens_sitting(c: Candidates) -> Array:
+    """People bring their news first."""
+    found: Array = c.column("place") == 0
+    return found
+
+
+def new_words(c: Candidates) -> Array:
+    """It has terms that no earlier message has, so it tells something."""
+    found: Array = np.log1p(c.column("new_terms"))
+    return found
+
+
+def length(c: Candidates) -> Array:
+    """A long message matches more by chance."""
+    found: Array = np.log((c.column("length") + 2) / (c.snapshot.mean_length + 2))
+    return found
+
+
+def recency(c: Candidates) -> Array:
+    """How late in the history it came, so that a correction outranks what it corrects."""
+    found: Array = c.documents / c.snapshot.size
+    return found
+
+
+def _similarity(c: Candidates, shift: int) -> Array | float:
+    """Cosines, scaled from the last that the index returned to the first: their range differs by model."""
+    documents, cosines = c.similar
+    if not len(documents):
+        return 0.0
+    floor = min(cosines.min(), cosines.max() - 0.05)
+    return c.spread(documents, _relative(cosines - floor), c.around[REACH + shift])
+
+
+def meaning(c: Candidates) -> Array | float:
+    """Its embedding is near the question's."""
+    return _similarity(c, 0) ** 0.5
+
+
+def meaning_before(c: Candidates) -> Array | float:
+    """The embedding of the message before it is."""
+    return _similarity(c, -1)

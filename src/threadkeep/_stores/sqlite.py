@@ -2,7 +2,6 @@
 
 import os
 import sqlite3
-import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,6 +10,7 @@ from typing import Any
 
 from threadkeep._stores import schema
 from threadkeep._stores.database import Connection, Counter
+from threadkeep._stores.forking import fork_safe_lock
 from threadkeep.errors import StoreError
 
 _APPLICATION_ID = int.from_bytes(b"thkp", "big")
@@ -52,10 +52,10 @@ class Sqlite:
     """One connection, which threads take in turn. Processes are kept apart by SQLite's own locks."""
 
     def __init__(self, path: Path | None, *, durable: bool = True, read_only: bool = False) -> None:
-        self._path = path and path.expanduser().absolute()
+        self._path = path and Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (it does not raise)
         self._name = f"the store {str(path or ':memory:')!r}"
         self._durable, self._read_only = durable, read_only
-        self._lock = threading.RLock()
+        self._lock = fork_safe_lock()
         self._pid = os.getpid()
         self._inherited: list[_Connection] = []
         with self._errors():
@@ -63,9 +63,9 @@ class Sqlite:
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
-        if self._pid != os.getpid():
-            self._after_fork()
         with self._lock:
+            if self._pid != os.getpid():
+                self._reconnect()
             if self._db is None:
                 raise StoreError(f"Cannot use {self._name}: it is closed. Open a new Memory.")
             try:
@@ -102,9 +102,9 @@ class Sqlite:
                 self._db.raw.close()
             self._db = None
 
-    def _after_fork(self) -> None:
+    def _reconnect(self) -> None:
         """A connection must not cross a fork, and closing it here would disturb the parent's."""
-        self._pid, self._lock = os.getpid(), threading.RLock()
+        self._pid = os.getpid()
         if self._db is not None and self._path:
             self._inherited.append(self._db)
             with self._errors():

@@ -1,0 +1,147 @@
+"""Fit the ranker's weights, and measure what each signal is worth.
+
+    python -m benchmarks.fit LOCOMO.json LONGMEMEVAL.json ... [--embedder SPEC] [--ablate]
+
+The bundled Chinese set is always included. Paste the printed weights into `_recall/weights.py`.
+"""
+
+import argparse
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import chinese, public
+from benchmarks.cases import Case, cases
+from threadkeep._recall import signals
+from threadkeep._recall.pack import pack
+from threadkeep._recall.rank import Ranking, measure, rank
+from threadkeep._recall.weights import WEIGHTS
+
+NAMES = [signal.__name__ for signal in WEIGHTS]
+VECTOR = np.array([signal in (signals.meaning, signals.meaning_before) for signal in WEIGHTS])
+ROOM = 1945  # What a 2,000-token prompt leaves after the question and the framing.
+RIDGE = np.full(len(NAMES), 0.003)
+# Nearly all labelled evidence is the user's. Held back, so that a reply or a tool result can still win.
+RIDGE[NAMES.index("role")] = 0.04
+
+
+@dataclass
+class Sample:
+    case: Case
+    ranking: Ranking | None
+    signals: np.ndarray
+    needed: np.ndarray
+
+
+Sets = dict[str, list[Sample]]
+
+
+def sample(case: Case, *, vectors: bool = False) -> Sample:
+    found = case.candidates(vectors=vectors)
+    ranking = rank(found)
+    table = measure(found) if ranking else np.zeros((0, len(NAMES)))
+    return Sample(case, ranking, table, np.isin(found.column("digest"), list(case.evidence)))
+
+
+def fit(sets: Sets, free: np.ndarray, start: np.ndarray, keep: Callable[[Case], bool] = lambda _: True) -> np.ndarray:
+    """A conditional logit, by Newton's method: each question's evidence against its other candidates.
+
+    Every set counts the same, and so does every question within one. Only the `free` weights move.
+    """
+    used = [(s, 1 / len(each)) for each in sets.values() for s in each if s.needed.any() and keep(s.case)]
+    table = np.concatenate([s.signals for s, _ in used])
+    sizes, importance = np.array([len(s.needed) for s, _ in used]), np.array([weight for _, weight in used])
+    firsts = sizes.cumsum() - sizes
+    observed = sum(weight * s.signals[s.needed].mean(0) for s, weight in used)
+    weights = start.copy()
+    for _ in range(30):
+        odds = np.exp(table @ weights)
+        weighted = table * (odds / np.add.reduceat(odds, firsts).repeat(sizes))[:, None]
+        means = np.add.reduceat(weighted, firsts)
+        gradient = importance @ means - observed + RIDGE * weights
+        curvature = (weighted.T * importance.repeat(sizes)) @ table - (means.T * importance) @ means + np.diag(RIDGE)
+        step = np.linalg.solve(curvature[free][:, free], gradient[free])
+        weights[free] -= step / max(1, abs(step).max())
+        if abs(step).max() < 0.005:
+            break
+    return weights
+
+
+def bias(sets: Sets, weights: np.ndarray) -> float:
+    """The offset at which the chances of all candidates add up to the amount of evidence among them."""
+    samples = [s for each in sets.values() for s in each]
+    scores, needed = np.concatenate([s.signals @ weights for s in samples]), sum(s.needed.sum() for s in samples)
+    return min(np.arange(-20, 0, 0.1), key=lambda offset: abs((1 / (1 + np.exp(-scores - offset))).sum() - needed))
+
+
+def complete(s: Sample, weights: np.ndarray, offset: float) -> bool:
+    if s.ranking is None:
+        return False
+    ranking = s.ranking._replace(chances=1 / (1 + np.exp(-s.signals @ weights - offset)))
+    picks = pack(ranking, ROOM, most=ROOM, repeats=(), utc_offset=0)
+    return s.case.evidence <= {int(ranking.digests[pick.place]) for pick in picks if not pick.excerpt}
+
+
+def loss(sets: Sets, weights: np.ndarray) -> float:
+    def surprise(s: Sample) -> float:
+        scores = s.signals @ weights
+        return np.log(np.exp(scores).sum()) - scores[s.needed].mean()
+
+    return np.mean([np.mean([surprise(s) for s in each if s.needed.any()]) for each in sets.values()])
+
+
+def row(label: str, sets: Sets, weights: np.ndarray) -> None:
+    offset = bias(sets, weights)
+    shares = [100 * np.mean([complete(s, weights, offset) for s in each]) for each in sets.values()]
+    print(f"| {label} | " + " | ".join(f"{share:.1f}" for share in shares) + f" | {loss(sets, weights):.3f} |")
+
+
+def held_out(sets: Sets, weights: np.ndarray) -> None:
+    """Five folds by history. A translation has its original's number, so the two leave together."""
+    offset, results = bias(sets, weights), {name: [] for name in sets}
+    for fold in range(5):
+        fitted = fit(sets, ~VECTOR, weights, lambda case, fold=fold: case.group % 5 != fold)
+        for name, each in sets.items():
+            results[name] += [complete(s, fitted, offset) for s in each if s.case.group % 5 == fold]
+    print("| Histories held out | " + " | ".join(f"{100 * np.mean(each):.1f}" for each in results.values()) + " | |")
+    shares = []
+    for name, each in sets.items():
+        fitted = fit({other: sets[other] for other in sets if other != name}, ~VECTOR, weights)
+        shares.append(100 * np.mean([complete(s, fitted, offset) for s in each]))
+    print("| Whole set held out | " + " | ".join(f"{share:.1f}" for share in shares) + " | |")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("files", type=Path, nargs="+")
+    parser.add_argument("--embedder", help="also fit the embedding signals, on the first file")
+    parser.add_argument("--ablate", action="store_true", help="refit without each signal in turn")
+    args = parser.parse_args()
+    loaded = {path.name.split(".")[0]: cases(public.load(path)) for path in args.files}
+    loaded["chinese"] = cases(chinese.histories())
+    embedded = cases(public.load(args.files[0]), args.embedder) if args.embedder else []
+    report(loaded, embedded, ablate=args.ablate)
+
+
+def report(loaded: dict[str, list[Case]], embedded: list[Case], *, ablate: bool) -> None:
+    sets = {name: [sample(case) for case in each] for name, each in loaded.items()}
+    weights = fit(sets, ~VECTOR, np.array(list(WEIGHTS.values())) * VECTOR)
+    print("| | " + " | ".join(sets) + " | Loss |\n" + "|---" * (len(sets) + 2) + "|")
+    row("All signals", sets, weights)
+    if ablate:
+        held_out(sets, weights)
+        for name in np.array(NAMES)[~VECTOR]:
+            others = np.array(NAMES) != name
+            row(f"Without `{name}`", sets, fit(sets, others & ~VECTOR, weights * others))
+    if embedded:
+        with_vectors = {"embedded": [sample(case, vectors=True) for case in embedded]}
+        weights = fit(with_vectors, VECTOR, weights)
+        row("First file, with embeddings", with_vectors, weights)
+    print(*(f"    signals.{name}: {weight:.2f}," for name, weight in zip(NAMES, weights, strict=True)), sep="\n")
+    print(f"BIAS = {bias(sets, weights):.1f}")
+
+
+if __name__ == "__main__":
+    main()

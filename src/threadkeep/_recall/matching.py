@@ -1,0 +1,99 @@
+"""Scoring documents by their terms, with work that does not grow with the history."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from threadkeep._recall import bm25
+from threadkeep._recall.block import Array, Postings
+from threadkeep._recall.corpus import Snapshot
+from threadkeep._recall.terms import term_id
+
+_LINK_POSTINGS = 1500
+_MOST_SHARED = 60  # A term in more messages than this does not single out a person or a thing.
+_LONGEST_SOURCE = 400
+
+
+class Matches(NamedTuple):
+    """The terms searched for, their weights, their postings, and every document's BM25 score."""
+
+    terms: list[str]
+    weights: Array
+    postings: Postings
+    scores: Array
+
+
+class Links(NamedTuple):
+    """Documents that share rare terms with the best matches, in ascending order.
+
+    `chance` is that of reaching one by following such a term. `distant` is its overlap with a best
+    match from another sitting.
+    """
+
+    documents: Array
+    chance: Array
+    distant: Array
+
+
+def match(snapshot: Snapshot, wanted: dict[str, float], most_terms: int, most_postings: int) -> Matches:
+    """Rare terms first: those too common for the allowance of postings say little anyway."""
+    words = list(wanted)
+    lookup = snapshot.look_up(np.array([term_id(word) for word in words], np.uint32))
+    frequencies = lookup.frequencies
+    weights = bm25.rarity(frequencies, snapshot.size) * np.array(list(wanted.values())) * (frequencies > 0)
+    chosen = _affordable(
+        (-weights).argsort(kind="stable")[: min(most_terms, np.count_nonzero(weights))], frequencies, most_postings
+    )
+    postings = lookup.postings(chosen)
+    each = bm25.saturated(postings.frequency, snapshot["length"][postings.document] / snapshot.mean_length)
+    scores = np.bincount(postings.document, each * weights[chosen][postings.term], snapshot.size + 1)
+    return Matches([words[n] for n in chosen.tolist()], weights[chosen], postings, scores.astype(float, copy=False))
+
+
+def follow(snapshot: Snapshot, sources: Array, scores: Array, asked: list[str]) -> Links:
+    """The second hop: "我的上司叫张伟" leads on to what was said about 张伟."""
+    standing = scores / scores.max(initial=1e-9)
+    held = [
+        snapshot.terms_of(n) if snapshot["length"][n] <= _LONGEST_SOURCE else np.zeros(0, np.uint32)
+        for n in sources.tolist()
+    ]
+    sizes = np.array([len(terms) for terms in held], np.int64)
+    terms, source = np.concatenate([np.zeros(0, np.uint32), *held]), np.arange(len(held)).repeat(sizes)
+    lookup = snapshot.look_up(terms)
+    frequencies = lookup.frequencies
+    known = (terms[:, None] == np.array([term_id(word) for word in asked], np.uint32)).any(1)
+    usable = ((frequencies > 1) & (frequencies <= _MOST_SHARED) & ~known).nonzero()[0]
+    chosen = _affordable(usable[frequencies[usable].argsort(kind="stable")], frequencies, _LINK_POSTINGS)
+    found = lookup.postings(chosen)
+    documents, origin = distinct(found.document), source[chosen][found.term]
+    rarity = bm25.rarity(frequencies[chosen], snapshot.size)[found.term] * (found.document != sources[origin])
+    cells = origin * len(documents) + documents.searchsorted(found.document)
+    overlap = np.bincount(cells, rarity, len(held) * len(documents)).reshape(len(held), len(documents))
+    # High powers favour the best source, and a document that shares a whole name over many that share a part.
+    steps, start = overlap**6 / np.maximum((overlap**6).sum(1, keepdims=True), 1e-9), standing**6
+    chance = (start / max(start.sum(), 1e-9) * np.minimum(1, 25 / (sizes + 1))) @ steps
+    apart = snapshot["sitting"][sources][:, None] != snapshot["sitting"][documents]
+    distant = (overlap * apart * (standing**2 / np.sqrt(sizes + 5))[:, None]).max(0, initial=0)
+    return Links(documents, chance, distant)
+
+
+def _affordable(order: Array, frequencies: Array, postings: int) -> Array:
+    return order[: max(int(frequencies[order].cumsum().searchsorted(postings, "right")), 1)]
+
+
+def distinct(numbers: Array) -> Array:
+    """The different values, ascending."""
+    ordered = np.sort(numbers)
+    first = np.ones(len(ordered), bool)
+    first[1:] = ordered[1:] != ordered[:-1]
+    return ordered[first]
+
+
+def best(documents: Array, scores: Array, amount: int) -> Array:
+    """The `amount` best of ascending `documents`. Of equals, the newer win."""
+    if len(documents) <= amount:
+        return documents
+    scores = scores.round(6)
+    bar = np.partition(scores, -amount)[-amount]
+    above, equal = documents[scores > bar], documents[scores == bar]
+    return np.concatenate([above, equal[len(above) - amount :]])
