@@ -43,4 +43,5 @@ def _image_tokens(url: str) -> int:
     if min(width, height) <= 0:
         return _LARGEST_IMAGE
     scale = min(1, 2048 / max(width, height), 768 / min(width, height))
-    return _BASE + _TILE * math.ceil(width * scale / 512) * math.ceil(height * scale / 512)
+    across, down = (math.ceil(max(round(side * scale), 1) / 512) for side in (width, height))
+    return _BASE + _TILE * across * down

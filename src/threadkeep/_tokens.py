@@ -1,8 +1,10 @@
 """Token counts of texts and of whole messages."""
 
+import re
 import sys
 from collections.abc import Callable
 from functools import cache
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,10 @@ PER_PROMPT = 3  # The opening of the reply.
 _FREE = frozenset({"role", "type", "id", "index", "tool_call_id", "extra_content", "signature", "cache_control"})
 _COUNTED = _FREE | {"content", "name", "tool_calls"}
 
+# tiktoken's pattern overflows its stack on a million spaces, and others take gigabytes for a long text.
+_LONGEST_PIECE = 500_000
+_SEAM = re.compile(r"(?<=\S)(?= )|(?<=\n)(?=\S)")  # No cl100k_base token spans one.
+
 
 @cache
 def _cl100k() -> Callable[[str], list[int]]:
@@ -31,7 +37,16 @@ def _cl100k() -> Callable[[str], list[int]]:
 
 
 def cl100k(text: str) -> int:
-    return len(_cl100k()(text))
+    return len(_cl100k()(text)) if len(text) <= _LONGEST_PIECE else _in_pieces(text, cl100k)
+
+
+def _in_pieces(text: str, count: Count) -> int:
+    total = start = 0
+    while len(text) - start > _LONGEST_PIECE:
+        seam = _SEAM.search(text, start + _LONGEST_PIECE // 2, start + _LONGEST_PIECE)
+        end = seam.start() if seam else start + _LONGEST_PIECE
+        total, start = total + count(text[start:end]), end
+    return total + count(text[start:])
 
 
 def counter(tokenizer: Any) -> Count:
@@ -39,9 +54,9 @@ def counter(tokenizer: Any) -> Count:
     if tokenizer is None or tokenizer == "cl100k_base":
         return cl100k
     count = _named(tokenizer) if isinstance(tokenizer, str) else _wrapped(tokenizer)
-    if not isinstance(sample := count("Hi 你好"), int) or sample < 0:
+    if type(sample := count("Hi 你好")) is not int or sample < 0:
         raise InputError(f"The tokenizer returned {shown(sample)}. It must return a number of tokens.")
-    return lambda text: count(sendable(text))
+    return lambda text: _in_pieces(sendable(text), count)
 
 
 def _named(name: str) -> Count:
@@ -77,7 +92,12 @@ def _wrapped(tokenizer: Any) -> Count:
         return lambda text: len(whole.encode_batch([text], add_special_tokens=False)[0].ids)
     if not callable(tokenizer):
         raise InputError(f"tokenizer is {shown(tokenizer)}. Pass a name, or a function from text to a token count.")
-    return lambda text: len(found) if isinstance(found := tokenizer(text), list) else found
+
+    def count(text: str) -> Any:
+        found = tokenizer(text)
+        return len(found) if isinstance(found, list | tuple) else int(found) if isinstance(found, Integral) else found
+
+    return count
 
 
 def message_tokens(message: Message, count: Count) -> int:

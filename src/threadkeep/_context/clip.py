@@ -7,9 +7,13 @@ from threadkeep._context.units import Item
 from threadkeep._context.view import STANDARD_FIELDS, parsed_arguments, placeholder
 from threadkeep._json import dumps, sendable
 from threadkeep._messages import REASONING_PARTS, REASONING_TEXT, Message, call_fields
-from threadkeep._tokens import Count, message_tokens, part_tokens, value_tokens
+from threadkeep._tokens import PER_MESSAGE, Count, message_tokens, part_tokens, value_tokens
 
 T = TypeVar("T")
+
+_MARK = "[…clipped…]"
+_SAMPLE = 40_000
+_MOST_PARSED = 2**20  # Arguments are parsed again for each size that is tried.
 
 
 def largest(make: Callable[[int], T], fits: Callable[[T], bool], most: int) -> T | None:
@@ -32,22 +36,29 @@ def cut_middle(text: str, keep: int) -> str:
     if len(text) <= keep:
         return text
     if keep == 0:
-        return "[…clipped…]"
+        return _MARK
     tail = keep // 3
     return f"{text[: keep - tail]}[…{len(text) - keep} characters clipped…]{text[len(text) - tail :]}"
 
 
+def _rough_size(text: str, count: Count) -> int:
+    """The size of a short text; of a long one, going by the ends that a cut would keep."""
+    if len(text) <= _SAMPLE:
+        return count(text)
+    return 1 + count(cut_middle(text, _SAMPLE)) * len(text) // _SAMPLE
+
+
 def clip_text(text: str, tokens: int, count: Count) -> str:
     """`text` in at most `tokens`; empty if not even the mark fits."""
-    size = count(text)
-    if size <= tokens:
+    size = _rough_size(text, count)
+    if size <= 4 * tokens and count(text) <= tokens:
         return text
     most = min(len(text), 4 * len(text) * max(tokens, 0) // max(size, 1))
     return largest(lambda keep: cut_middle(text, keep), lambda cut: count(cut) <= tokens, most) or ""
 
 
 class Clipper:
-    """Caps each text of a message at about a number of tokens. It counts each whole text once."""
+    """Caps each text of a message at about a number of tokens."""
 
     def __init__(self, count: Count) -> None:
         self._count = count
@@ -64,7 +75,7 @@ class Clipper:
 
     def _size(self, text: str) -> int:
         if text not in self._sizes:
-            self._sizes[text] = self._count(text)
+            self._sizes[text] = _rough_size(text, self._count)
         return self._sizes[text]
 
     def _share(self, text: str, cap: int) -> int:
@@ -98,7 +109,9 @@ class Clipper:
                 clipped.append(part)
             elif part["type"] not in REASONING_PARTS:  # Signed thinking cannot be edited, only left out.
                 clipped.append(placeholder(part))
-        return clipped if cap and clipped else cut_middle("…", 0)
+        if clipped and (cap or message_tokens({"content": clipped}, self._size) <= PER_MESSAGE + self._size(_MARK)):
+            return clipped
+        return _MARK
 
     def _call(self, call: dict[str, Any], cap: int) -> dict[str, Any]:
         kind, field = call_fields(call)
@@ -114,8 +127,11 @@ class Clipper:
 
     def _arguments(self, text: str, cap: int) -> str:
         """Valid JSON, with the same keys where shortening its strings is enough."""
-        keep, value = self._share(text, cap), parsed_arguments(text)
-        same_keys = largest(lambda most: dumps(_short_strings(value, most)), lambda cut: len(cut) <= keep, keep)
+        keep = self._share(text, cap)
+        same_keys = None
+        if len(text) < _MOST_PARSED:
+            value = parsed_arguments(text)
+            same_keys = largest(lambda most: dumps(_short_strings(value, most)), lambda cut: len(cut) <= keep, keep)
         return sendable(same_keys or dumps({"clipped": cut_middle(text, keep)}))
 
 

@@ -1,22 +1,19 @@
 """Sharing the budget out among the system message, recall, the window and the current turn."""
 
-from bisect import bisect_left
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from threadkeep._context.opening import Opening, compose, summary_frame, summary_text, system_tokens
-from threadkeep._context.request import History, Need, Request
-from threadkeep._context.squeeze import clip_turn, drop_steps
-from threadkeep._context.units import Item, Unit
-from threadkeep._context.view import without_reasoning
-from threadkeep._context.window import Size, Talk, choose_summary, stepped_start, summary_cut
+from threadkeep._context.request import History, Request
+from threadkeep._context.squeeze import drop_steps, last_exchange
+from threadkeep._context.units import Unit
+from threadkeep._context.window import Size, Talk, choose_summary, size_of, stepped_start, summary_cut
 from threadkeep._log import END, Summary
 from threadkeep._messages import text_of
 from threadkeep._recall.quote import NOTHING, Quotation
-from threadkeep._tokens import message_tokens
 
-_LEAST_FOR_AN_EXCHANGE = 60
+NO_MARGIN = Size(0, 0)
+
 _LEAST_FOR_A_SUMMARY = 8
 
 
@@ -28,110 +25,100 @@ class Layout:
     earlier: list[Unit]
     turn: list[Unit]
     quotation: Quotation
+    recall_room: int = 0  # What the window has left for the quotation.
     summarize_before: int | None = None  # A summary of the entries before this id is due.
 
 
-class _Place(NamedTuple):
+class _Window(NamedTuple):
     summary: Summary | None
     floor: int  # The first unit that the summary does not cover.
     start: int
     room: Size
+    earlier: list[Unit]
+    turn: list[Unit]
+    left: int  # The tokens that remain for the summary and recall.
 
 
-def lay_out(request: Request, history: History, free: int) -> Layout:
-    """What to send, given the tokens that are `free` after the caller's system text and tools.
+class Planner:
+    """Lays out `history`, given the tokens that are `free` after the caller's system text and tools.
 
     The current turn is owed its place first, then instructions, facts and the summary. Recall has a
     fixed reserve, used or not, so that the window's start does not follow what each question finds.
     """
-    count, talk = request.count, Talk(history.units)
-    question, turn = talk.units[talk.question], talk.size(talk.question)
-    owed = min(turn.tokens, max(free // 4, min(question.tokens, free // 2)))
-    opening = compose(request, history, text_of(question.items[0].message), free - owed)
-    free -= system_tokens(opening.text(), count) - system_tokens(request.system, count) + opening.relevant_reserve
-    for_summary = min(request.summary_cap + summary_frame(count), free - owed)
-    summaries = history.summaries if for_summary >= summary_frame(count) + _LEAST_FOR_A_SUMMARY else ()
-    reserve = min(request.recall_allowance, free // 2)
-    beside_summary = free - reserve - for_summary
 
-    def place(units: int, reserve: int) -> _Place:
-        """The window of the first `units` units."""
-        so_far = talk if units == len(talk.units) else Talk(talk.units[:units])
-        whole = Size(free - reserve * history.elsewhere, request.max_messages)
-        if so_far.fits(0, whole):
-            return _Place(None, 0, 0, whole)
-        room = Size(free - reserve - for_summary * bool(summaries), request.max_messages)
-        summary = choose_summary(so_far, summaries, room)
-        floor = so_far.after(summary.through) if summary else 0
-        return _Place(summary, floor, stepped_start(so_far, room, (free - reserve) // 2, floor), room)
+    def __init__(self, request: Request, history: History, free: int) -> None:
+        self._request, self._history, count = request, history, request.count
+        self._talk = talk = Talk(history.units)
+        self.turn = self._counted(talk.window(talk.question))
+        question = self.turn[0]
+        owed = min(size_of(self.turn).tokens, max(free // 4, min(question.tokens, free // 2)))
+        self._opening = opening = compose(request, history, text_of(question.items[0].message), free - owed)
+        added = system_tokens(opening.text(), count) - system_tokens(request.system, count)
+        self._free = free - added - opening.relevant_reserve
+        self._for_summary = min(request.summary_cap + summary_frame(count), self._free - owed)
+        self._summarizable = self._for_summary >= summary_frame(count) + _LEAST_FOR_A_SUMMARY
+        self._summaries = history.summaries if self._summarizable else ()
+        self._reserve = min(request.recall_allowance, self._free // 2)
 
-    def window(placed: _Place, units: int) -> list[Unit]:
-        so_far = talk if units == len(talk.units) else Talk(talk.units[:units])
-        chosen = so_far.window(placed.start)
-        if placed.start == talk.question > placed.floor:
-            return _last_exchange(so_far, placed.room, request) + chosen
-        return chosen
+        # Recall is settled as of the question, so that it stays the same through the turn's tool loop.
+        self._quotation, self._least_start, self._as_asked = NOTHING, 0, None
+        if talk.units[-1].asks:
+            self._as_asked = self._window(self._reserve, NO_MARGIN)
+            self._recall(self._as_asked)
+        elif request.recall_allowance:
+            asked = Planner(request, history.until(talk.question + 1), free)
+            self._quotation, self._least_start = asked._quotation, asked._least_start
 
-    # Recall is settled as of the question, so that it stays the same through the turn's tool loop.
-    asked = talk.question + 1
-    placed = place(asked, reserve)
-    units = window(placed, asked)
-    quotation = NOTHING
-    if placed.start or history.elsewhere:
-        left = free - for_summary * bool(placed.summary) - sum(unit.tokens for unit in units)
-        first_step = talk.units[asked].id if asked < len(talk.units) else END
-        quotation = history.recall(Need(units, first_step, min(request.recall_allowance, left)))
-    if asked < len(talk.units):
-        placed = place(len(talk.units), max(reserve, quotation.tokens))
-        units = window(placed, len(talk.units))
-        if request.provider.bound_thinking:
-            now, taken = placed[:3], max(reserve, quotation.tokens)
-            valid = bisect_left(range(len(talk.units)), True, asked, key=lambda n: place(n, taken)[:3] == now)
-            void = {unit.id for unit in talk.units[asked:valid]}
-            units = [without_thinking(unit, request) if unit.id in void else unit for unit in units]
+    def lay_out(self, margin: Size) -> Layout:
+        """What to send if `margin` is kept free, for the messages that only the final sequence adds."""
+        request, reserve = self._request, max(self._reserve, self._quotation.tokens)
+        window = self._as_asked if self._as_asked and margin == NO_MARGIN else self._window(reserve, margin)
+        text = summary_text(window.summary, self._for_summary, request.count)
+        quotation = self._quotation.within(window.left - request.count(text))
+        room = min(reserve, request.recall_allowance)
+        due = self._due(window)
+        return Layout(self._opening, window.summary, text, window.earlier, window.turn, quotation, room, due)
 
-    split = max(n for n, unit in enumerate(units) if unit.asks)
-    text = summary_text(placed.summary, for_summary, count)
-    free -= count(text) + sum(unit.tokens for unit in units)
-    layout = Layout(opening, placed.summary, text, units[:split], units[split:], quotation.within(free))
-    if request.keep is not None and for_summary >= summary_frame(count) + _LEAST_FOR_A_SUMMARY:
-        layout.summarize_before = _due(talk, placed, summaries, beside_summary, request.keep)
-    return layout
+    def _counted(self, turn: list[Unit]) -> list[Unit]:
+        """The turn within `max_messages`, of which a stand-in after a final reply takes one."""
+        stand_in = self._request.provider.ends_with_input and turn[-1].items[-1].message["role"] == "assistant"
+        return drop_steps(turn, Size(messages=self._request.max_messages - stand_in))
 
+    def _recall(self, window: _Window) -> None:
+        left = window.left - self._for_summary * bool(window.summary)
+        tokens = min(self._request.recall_allowance, left)
+        if tokens > 0 and (window.start or self._history.elsewhere):
+            self._quotation = self._history.recall(window.earlier + window.turn, tokens)
+        if self._quotation.hits:  # The window must not reach back to what is quoted.
+            self._least_start = window.start
 
-def _due(talk: Talk, placed: _Place, summaries: Sequence[Summary], beside_summary: int, keep: Size) -> int | None:
-    if summaries and placed.summary is not summaries[-1]:
-        return None  # The next one is ready and waiting.
-    if keep.tokens == keep.messages == END:
-        keep = Size(beside_summary // 3, placed.room.messages // 3)
-    keep = Size(min(keep.tokens, beside_summary * 9 // 10), keep.messages)
-    cut = summary_cut(talk, placed.room, keep, placed.floor)
-    return None if cut is None else talk.units[cut].id
+    def _window(self, reserve: int, margin: Size) -> _Window:
+        talk, free = self._talk, self._free - margin.tokens
+        # Until something is out of sight, there is nothing to keep room for.
+        room = Size(free - reserve * self._history.elsewhere, self._request.max_messages - margin.messages)
+        summary, floor, start = None, 0, 0
+        if self._least_start or not talk.fits(0, room):
+            room = Size(free - reserve - self._for_summary * bool(self._summaries), room.messages)
+            summary = choose_summary(talk, self._summaries, room)
+            floor = talk.after(summary.through) if summary else 0
+            start = max(stepped_start(talk, room, (self._free - self._reserve) // 2, floor), self._least_start)
+        if start > talk.question:  # The summary covers the turn's first steps.
+            earlier, turn = [], self._counted(talk.window(start))
+        elif start == talk.question > floor:
+            earlier, turn = last_exchange(talk, room, self._request.count), self.turn
+        else:
+            earlier, turn = talk.window(start)[: talk.question - len(talk.units)], self.turn
+        return _Window(summary, floor, start, room, earlier, turn, free - size_of(earlier + turn).tokens)
 
-
-def _last_exchange(talk: Talk, room: Size, request: Request) -> list[Unit]:
-    """The previous turn, shortened, for when it is too large to be sent whole: a follow-up needs it."""
-    current = talk.size(talk.question)
-    left = Size(room.tokens - current.tokens, room.messages - current.messages)
-    previous = drop_steps(list(talk.units[talk.asks[-2] : talk.question]), left)
-    if previous[-1].items[-1].message["role"] == "assistant" and not _within(previous, left):
-        previous = [previous[0], previous[-1]]
-    if _within(previous, left):
-        return previous
-    if left.tokens < _LEAST_FOR_AN_EXCHANGE or not _within(previous, Size(messages=left.messages)):
-        return []
-    return clip_turn(previous, left.tokens, lambda units: _within(units, left), request.count) or []
-
-
-def _within(units: list[Unit], room: Size) -> bool:
-    return sum(unit.tokens for unit in units) <= room.tokens and sum(len(u.items) for u in units) <= room.messages
-
-
-def without_thinking(unit: Unit, request: Request) -> Unit:
-    first, *results = unit.items
-    message = without_reasoning(first.message)
-    if "tool_calls" in message and not message["content"]:
-        message["content"] = request.provider.no_text
-    if not (message["content"] or results or unit.asks):
-        message["content"] = "…"
-    return unit.with_items([Item(first.id, message, message_tokens(message, request.count), first.clipped), *results])
+    def _due(self, window: _Window) -> int | None:
+        keep = self._request.keep
+        if keep is None or not self._summarizable:
+            return None
+        if self._summaries and window.summary is not self._summaries[-1]:
+            return None  # The next one is ready and waiting.
+        beside_summary = self._free - self._reserve - self._for_summary
+        if keep.tokens == keep.messages == END:
+            keep = Size(beside_summary // 3, window.room.messages // 3)
+        keep = Size(min(keep.tokens, beside_summary * 9 // 10), keep.messages)
+        cut = summary_cut(self._talk, window.room, keep, window.floor)
+        return None if cut is None else self._talk.units[cut].id

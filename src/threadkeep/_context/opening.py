@@ -64,33 +64,43 @@ def compose(request: Request, history: History, question: str, spare: int) -> Op
 
 
 def _add_instructions(opening: Opening, rows: Sequence[Row], spare: int, request: Request) -> int:
-    """Those that open the session come first. Later ones share a quarter of the budget, newest first."""
+    """Those that open the session come first. Later ones share a quarter of the budget, newest first.
+
+    A repeated text is sent once, in its last place, so that the newest instruction has the last word.
+    """
     leading = sum(row.position == n for n, row in enumerate(rows))
-    texts = {request.system: 0, "": 0}
-    chosen: dict[int, str] = {}
+    chosen = {request.system: "", "": ""}  # From the stored text to what is sent of it.
     used = 0
 
-    def take(row: Row, room: int) -> int:
-        text = sendable(text_of(row.message))
-        kept = "" if text in texts else clip_text(text, room - 1, request.count)
-        if kept:
-            chosen[row.id] = kept
-            texts[text] = row.id
-            if kept != text:
-                opening.clipped.append(row.id)
-        if text in texts:
-            opening.sent.append(row.id)
-        return request.count(kept) + 1 if kept else 0
+    def take(row: Row, limit: int, *, clip: bool) -> bool:
+        nonlocal used
+        text = _instruction(row)
+        if text not in chosen:
+            kept = clip_text(text, limit - used - 1, request.count)
+            if not kept or (kept != text and not clip):
+                return False
+            chosen[text] = kept
+            used += request.count(kept) + 1
+        return True
 
     for row in rows[:leading]:
-        used += take(row, spare - used)
-    limit = min(spare, used + request.budget // 4)
+        take(row, spare, clip=True)
+    limit, before = min(spare, used + request.budget // 4), used
     for row in reversed(rows[leading:]):
-        if opening.clipped or used >= limit:
+        if not take(row, limit, clip=used == before):
             break
-        used += take(row, limit - used)
-    opening.instructions += [chosen[entry] for entry in sorted(chosen)]
+    sent = [(row.id, text) for row in rows if (text := _instruction(row)) in chosen]
+    opening.sent = [entry for entry, _ in sent]
+    opening.clipped = [entry for entry, text in sent if chosen[text] not in ("", text)]
+    opening.instructions += reversed(dict.fromkeys(chosen[text] for _, text in reversed(sent)))
     return used
+
+
+def _instruction(row: Row) -> str:
+    if "instruction" not in row.memo:
+        row.memo["instruction"] = sendable(text_of(row.message))
+    text: str = row.memo["instruction"]
+    return text
 
 
 def _add_facts(

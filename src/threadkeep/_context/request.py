@@ -1,7 +1,7 @@
 """What a prompt is built from."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from threadkeep._context.providers import Provider
@@ -51,12 +51,20 @@ class Need(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class History:
-    """The store's side. `units` ends the session, and is either all of it or more than can fit."""
+    """The store's side.
+
+    `units` is the lead-up to the last question and the steps after it. Each of the two is either whole
+    or its end, with more than can fit. A prompt must not depend on how much more.
+    """
 
     units: Sequence[Unit]
     instructions: Sequence[Row]
     summaries: Sequence[Summary]
     facts: Sequence[Fact]
     elsewhere: bool
-    recall: Callable[[Need], Quotation]
+    recall: Callable[[list[Unit], int], Quotation]  # From a window and a number of tokens.
     relevant_facts: Callable[[str], Sequence[Fact]]
+
+    def until(self, end: int) -> "History":
+        """As it was before `units[end]`."""
+        return replace(self, units=self.units[:end])

@@ -2,7 +2,8 @@
 
 import hashlib
 import re
-from collections.abc import Iterable
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from threadkeep._context.providers import Provider
@@ -19,14 +20,14 @@ def sequence(
     system: str, units: Iterable[Unit], preface: str, provider: Provider, count: Count
 ) -> tuple[list[Item], int]:
     """The messages to send, and the tokens that `preface` adds by opening the last user message."""
-    items = _merge_users([item for unit in units for item in unit.items], count)
+    items = _merged([item for unit in units for item in unit.items], "user", _one_user_message, count)
     added = 0
     if preface and items:
-        last = max(n for n, item in enumerate(items) if item.message["role"] == "user")
+        last = next(n for n in reversed(range(len(items))) if items[n].message["role"] == "user")
         plain, items[last] = items[last], _prefixed(preface, items[last], count)
         added = items[last].tokens - plain.tokens
     if provider.alternate:
-        items = _alternating(items, count)
+        items = _with_replies(_merged(items, "assistant", _one_message, count), count)
     if provider.ends_with_input and items and items[-1].message["role"] == "assistant":
         items.append(invented({"role": "user", "content": _GO_ON}, count))
     if provider.call_ids != "any":
@@ -53,25 +54,29 @@ def _prefixed(text: str, item: Item, count: Count) -> Item:
     return invented(item.message | {"content": _joined([text, item.message["content"]])}, count)
 
 
-def _merge_users(items: list[Item], count: Count) -> list[Item]:
+def _merged(items: list[Item], role: str, merge: Callable[[list[Message]], Message], count: Count) -> list[Item]:
+    """With one message for each run of `role`."""
     merged: list[Item] = []
     runs: dict[int, list[Message]] = {}
     previous = ""
     for item in items:
-        role = item.message["role"]
-        if role == previous == "user":
+        if item.message["role"] == previous == role:
             runs.setdefault(len(merged) - 1, [merged[-1].message]).append(item.message)
         else:
             merged.append(item)
-        previous = role
+        previous = item.message["role"]
     for n, run in runs.items():
-        merged[n] = invented(_one_user_message(run), count)
+        merged[n] = invented(merge(run), count)
     return merged
+
+
+def _one_message(run: list[Message]) -> Message:
+    return run[-1] | {"content": _joined([message["content"] for message in run])}
 
 
 def _one_user_message(run: list[Message]) -> Message:
     if len({message.get("name") for message in run}) == 1:
-        return run[-1] | {"content": _joined([message["content"] for message in run])}
+        return _one_message(run)
     return _user(_joined([_signed(message) for message in run]))
 
 
@@ -83,21 +88,12 @@ def _signed(message: Message) -> Any:
     return f"{name}: {content}" if isinstance(content, str) else _joined([f"{name}:", content])
 
 
-def _alternating(items: list[Item], count: Count) -> list[Item]:
-    """Templates that demand strict turns skip tool traffic, so each turn gets exactly one plain reply."""
+def _with_replies(items: list[Item], count: Count) -> list[Item]:
+    """Templates that demand strict turns skip tool traffic, so a turn that ends in it gets a plain reply."""
     out: list[Item] = []
-    answered = True
     for item in items:
-        message = item.message
-        if message["role"] == "user":
-            if not answered:
-                out.append(invented({"role": "assistant", "content": _NO_REPLY}, count))
-            answered = False
-        elif message["role"] == "assistant":
-            if answered:  # The assistant goes on after its reply: join the two.
-                earlier = out.pop().message["content"]
-                item = invented(message | {"content": _joined([earlier, message["content"]])}, count)
-            answered = "tool_calls" not in message
+        if item.message["role"] == "user" and out and out[-1].message["role"] == "tool":
+            out.append(invented({"role": "assistant", "content": _NO_REPLY}, count))
         out.append(item)
     return out
 
@@ -105,7 +101,7 @@ def _alternating(items: list[Item], count: Count) -> list[Item]:
 def _with_legal_ids(items: list[Item], legal: re.Pattern[str]) -> list[Item]:
     """Rename calls whose id is repeated or has the wrong form. A prompt's opening keeps its names as it grows."""
     used: set[str] = set()
-    renamed: dict[str, list[str]] = {}
+    renamed: dict[str, deque[str]] = defaultdict(deque)
     attempts: dict[str, int] = {}
 
     def rename(old: str) -> str:
@@ -114,7 +110,7 @@ def _with_legal_ids(items: list[Item], legal: re.Pattern[str]) -> list[Item]:
             attempts[old] = attempts.get(old, 0) + 1
             new = hashlib.sha256(f"{attempts[old]} {old}".encode()).hexdigest()[:9]
         used.add(new)
-        renamed.setdefault(old, []).append(new)
+        renamed[old].append(new)
         return new
 
     out = []
@@ -123,6 +119,6 @@ def _with_legal_ids(items: list[Item], legal: re.Pattern[str]) -> list[Item]:
         if "tool_calls" in message:
             message = message | {"tool_calls": [call | {"id": rename(call["id"])} for call in message["tool_calls"]]}
         elif message["role"] == "tool":
-            message = message | {"tool_call_id": renamed[message["tool_call_id"]].pop(0)}
+            message = message | {"tool_call_id": renamed[message["tool_call_id"]].popleft()}
         out.append(item._replace(message=message))
     return out

@@ -1,5 +1,6 @@
 """Units: the pieces between which a prompt may be cut."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -32,6 +33,7 @@ class Unit:
     """A user message, or a *step*: an assistant message with the results of all its calls."""
 
     id: int
+    at: int
     offset: int
     position: int
     asks: bool
@@ -39,7 +41,7 @@ class Unit:
     tokens: int
 
     def with_items(self, items: list[Item]) -> "Unit":
-        return Unit(self.id, self.offset, self.position, self.asks, items, sum(item.tokens for item in items))
+        return Unit(self.id, self.at, self.offset, self.position, self.asks, items, sum(item.tokens for item in items))
 
 
 def invented(message: Message, count: Count) -> Item:
@@ -62,32 +64,38 @@ def group(rows: Sequence[Row], provider: Provider, count: Count, *, tools: bool)
         if role in INSTRUCTION_ROLES:
             continue
         shape = opened if n > asked else closed
-        item = row.memo.get(shape) or _item(row, shape)
+        item = row.memo.get(shape) or _item(row, shape, row.memo.get(opened))
         if item is None:
             continue
         if role != "tool":
-            units.append(Unit(row.id, row.offset, row.position, role == "user", [item], item.tokens))
+            units.append(Unit(row.id, row.at, row.offset, row.position, role == "user", [item], item.tokens))
             for call in item.message.get("tool_calls", ()):
                 waiting.setdefault(call["id"], []).append(units[-1])
         elif callers := waiting.get(item.message["tool_call_id"]):
             _attach(callers.pop(), item)
-    for call_id, callers in waiting.items():
-        for unit in callers:
-            text = _PENDING if unit is units[-1] else _NO_RESULT
-            _attach(unit, invented({"role": "tool", "tool_call_id": call_id, "content": text}, count))
+    for unit in {unit.id: unit for callers in waiting.values() for unit in callers}.values():
+        _answer_the_rest(unit, _PENDING if unit is units[-1] else _NO_RESULT, count)
     if units and not units[0].asks:
         opening = invented({"role": "user", "content": _OPENING}, count)
-        units.insert(0, Unit(units[0].id, units[0].offset, units[0].position, True, [opening], opening.tokens))
+        units.insert(0, Unit(INVENTED, 0, 0, 0, True, [opening], opening.tokens))
     return units
 
 
-def _item(row: Row, shape: tuple[Provider, Count, bool, bool]) -> Item | None:
+def _item(row: Row, shape: tuple[Provider, Count, bool, bool], in_open_turn: Item | None) -> Item | None:
     provider, count, reasoning, open_turn = shape
     message = view(row.message, provider, reasoning=reasoning, open_turn=open_turn)
     if message is None:
         return None
-    item = row.memo[shape] = Item(row.id, message, message_tokens(message, count))
+    same = in_open_turn if in_open_turn and in_open_turn.message == message else None
+    item = row.memo[shape] = same or Item(row.id, message, message_tokens(message, count))
     return item
+
+
+def _answer_the_rest(step: Unit, text: str, count: Count) -> None:
+    unanswered = Counter(call["id"] for call in step.items[0].message["tool_calls"])
+    unanswered.subtract(item.message["tool_call_id"] for item in step.items[1:])
+    for call_id in unanswered.elements():
+        _attach(step, invented({"role": "tool", "tool_call_id": call_id, "content": text}, count))
 
 
 def _attach(unit: Unit, result: Item) -> None:

@@ -1,6 +1,7 @@
 """One stored message, as a provider is sent it."""
 
 import json
+import math
 from typing import Any
 
 from threadkeep._context.providers import Provider
@@ -25,14 +26,17 @@ def view(stored: Message, provider: Provider, *, reasoning: bool, open_turn: boo
     }
     if not message.get("name"):
         message.pop("name", None)
+    if message["role"] != "tool":
+        message.pop("tool_call_id", None)
     if isinstance(message.get("content"), list):
-        message["content"] = [_part(part, message["role"], provider) for part in message["content"]]
+        parts = (part for part in message["content"] if provider.blank_text or not _blank([part]))
+        message["content"] = [_part(part, message["role"], provider) for part in parts] or ""
     if not reasoning or message["role"] != "assistant":
         message = without_reasoning(message)
     if message["role"] == "assistant":
         return _reply(message, stored, provider, reasoning, open_turn)
     message.setdefault("content", "")
-    if not provider.blank_text and isinstance(message["content"], str) and not message["content"].strip():
+    if not provider.blank_text and _blank(message["content"]):
         message["content"] = "(empty)"
     return message
 
@@ -48,17 +52,22 @@ def placeholder(part: dict[str, Any]) -> dict[str, Any]:
     return {"type": "text", "text": f"[{MEDIA.get(part['type'], 'attachment')} not shown]"}
 
 
+def _blank(content: Any) -> bool:
+    if isinstance(content, list):
+        return all(part["type"] == "text" and _blank(part["text"]) for part in content)
+    return not content or content.isspace()
+
+
 def _reply(message: Message, stored: Message, provider: Provider, reasoning: bool, open_turn: bool) -> Message | None:
-    content = message.get("content")
-    if not content or (isinstance(content, str) and not content.strip()):
+    if _blank(without_reasoning(message).get("content")):
         audio = stored.get("audio")
         spoken = stored.get("refusal") or (audio.get("transcript") if isinstance(audio, dict) else None)
         if isinstance(spoken, str) and spoken.strip():
             message["content"] = sendable(spoken)
-        elif "tool_calls" in message:
-            message["content"] = provider.no_text
-        else:
+        elif "tool_calls" not in message:
             return None
+        elif _blank(message.get("content")):
+            message["content"] = provider.no_text
     if "tool_calls" in message:
         calls = message["tool_calls"] = [_call(call, provider) for call in message["tool_calls"]]
         if provider.signed_calls and open_turn and "thought_signature" not in dumps(calls[0].get("extra_content")):
@@ -66,7 +75,7 @@ def _reply(message: Message, stored: Message, provider: Provider, reasoning: boo
     if reasoning and provider.reasoning_field:
         texts = [message.pop(key) for key in REASONING_TEXT if key in message]
         if texts or provider.reasoning == "with tools":
-            message[provider.reasoning_field] = next(filter(None, texts), "")
+            message[provider.reasoning_field] = next((text for text in texts if text and isinstance(text, str)), "")
     return message
 
 
@@ -83,14 +92,16 @@ def _call(call: dict[str, Any], provider: Provider) -> dict[str, Any]:
 def parsed_arguments(arguments: str) -> dict[str, Any] | None:
     """The JSON object that `arguments` spells, if it does."""
     try:
-        value = json.loads(arguments, parse_constant=_refuse)
+        value = json.loads(arguments, parse_constant=_finite, parse_float=_finite)
     except (ValueError, RecursionError):
         return None
     return value if isinstance(value, dict) and _within(value, MAX_DEPTH) else None
 
 
-def _refuse(constant: str) -> None:
-    raise ValueError(constant)
+def _finite(number: str) -> float:
+    if not math.isfinite(value := float(number)):
+        raise ValueError(number)
+    return value
 
 
 def _within(value: Any, depth: int) -> bool:
@@ -99,15 +110,17 @@ def _within(value: Any, depth: int) -> bool:
 
 
 def _part(part: dict[str, Any], role: str, provider: Provider) -> dict[str, Any]:
-    if role == "tool" and part["type"] != "text":
+    if (role == "tool" and part["type"] != "text") or (role == "assistant" and part["type"] in MEDIA):
         return placeholder(part)
     if part["type"] == "image_url" and not provider.image_links:
         image = part.get("image_url")
         url = str(image.get("url") if isinstance(image, dict) else image)
         if not url.startswith("data:"):
             return {"type": "text", "text": f"[image: {url}]"}
-    if provider.unknown_fields:
+    if provider.unknown_fields or part["type"] in REASONING_PARTS:
         return part
+    if part["type"] not in part:  # Another API's form, of which nothing would be left.
+        return placeholder(part)
     return {key: value for key, value in part.items() if key in ("type", part["type"])}
 
 

@@ -18,6 +18,13 @@ class Size(NamedTuple):
     tokens: int = END
     messages: int = END
 
+    def within(self, room: "Size") -> bool:
+        return self.tokens <= room.tokens and self.messages <= room.messages
+
+
+def size_of(units: Sequence[Unit]) -> Size:
+    return Size(sum([unit.tokens for unit in units]), sum([len(unit.items) for unit in units]))
+
 
 class Talk:
     """A run of units, the first of them a user message, and the size of each of its endings.
@@ -41,8 +48,7 @@ class Talk:
         return Size(tokens, messages) if opener == start else Size(tokens + self.units[opener].tokens, messages + 1)
 
     def fits(self, start: int, room: Size) -> bool:
-        size = self.size(start)
-        return size.tokens <= room.tokens and size.messages <= room.messages
+        return self.size(start).within(room)
 
     def window(self, start: int) -> list[Unit]:
         opener = self.opener(start)
@@ -67,28 +73,39 @@ def stepped_start(talk: Talk, room: Size, stride: int, floor: int = 0) -> int:
     """
     if talk.fits(floor, room):
         return floor
-    start = talk.first_fit(Size(tokens=room.tokens), floor)
-    if start > floor:
-        start = _next_line(talk, start, stride, "offset", Size(tokens=room.tokens // 3))
-    counted = talk.first_fit(Size(messages=room.messages), floor)
-    if counted > floor and room.messages >= _STEPPED_FROM_MESSAGES:
-        counted = _next_line(talk, counted, room.messages // 4, "position", Size(messages=room.messages // 2))
-    return max(start, counted, floor)
+    start = talk.first_fit(room, floor)
+    if start <= floor:
+        return floor
+    # Only the limit that binds has a say: how far the other one reaches back may not have been read.
+    if not talk.fits(talk.opener(start - 1), Size(tokens=room.tokens)):
+        return _next_line(talk, talk.asks, start, stride, "offset", Size(tokens=room.tokens // 3))
+    if room.messages < _STEPPED_FROM_MESSAGES:
+        return start
+    return _next_line(talk, talk.asks, start, room.messages // 4, "position", Size(messages=room.messages // 2))
 
 
-def _next_line(talk: Talk, first: int, stride: int, axis: str, too_little: Size) -> int:
-    """The first user message past a grid line. The grid gets finer while that would keep too little."""
+def recent_steps(turn: list[Unit], tokens: int) -> list[Unit]:
+    """The question and the newest steps that fit. As with the window, the first of them stays put for long."""
+    talk, steps = Talk(turn), range(1, len(turn))
+    first = 1 + bisect_left(steps, True, key=lambda start: talk.fits(start, Size(tokens)))
+    if 1 < first < len(turn):
+        first = _next_line(talk, steps, first, tokens // 4, "offset", Size(tokens // 2))
+    return [turn[0], *turn[first:]]
+
+
+def _next_line(talk: Talk, starts: Sequence[int], first: int, stride: int, axis: str, too_little: Size) -> int:
+    """The first of `starts` past a grid line. The grid gets finer while that would keep too little."""
 
     def place(index: int) -> int:
         value: int = getattr(talk.units[index], axis)
         return value
 
-    low = bisect_left(talk.asks, first)
-    dropped = place(talk.asks[max(low - 1, 0)])
+    low = bisect_left(starts, first)
+    dropped = place(starts[max(low - 1, 0)])
     while stride > 0:
-        found = bisect_left(talk.asks, (dropped // stride + 1) * stride, low, key=place)
-        if found < len(talk.asks) and not talk.fits(talk.asks[found], too_little):
-            return talk.asks[found]
+        found = bisect_left(starts, (dropped // stride + 1) * stride, low, key=place)
+        if found < len(starts) and not talk.fits(starts[found], too_little):
+            return starts[found]
         stride //= 2
     return first
 

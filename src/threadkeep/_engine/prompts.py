@@ -1,14 +1,17 @@
 """Building a session's prompt: the reads that the pure builder needs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from threadkeep._context.build import Prompt, build, report
+from threadkeep._context.build import Prompt, build
+from threadkeep._context.report import report
 from threadkeep._context.request import History, Need, Request
-from threadkeep._context.units import Unit, group
+from threadkeep._context.units import INVENTED, Unit, group
 from threadkeep._context.window import Size
 from threadkeep._engine.cache import Cache
 from threadkeep._engine.recall import Asking, Recaller
+from threadkeep._engine.summaries import Summaries
 from threadkeep._engine.tail import Tail
 from threadkeep._log import END, Address, Head, Row, from_micros
 from threadkeep._recall.quote import NOTHING, Quotation
@@ -30,8 +33,8 @@ class Turn:
 
 
 class Prompts:
-    def __init__(self, store: Store, recaller: Recaller) -> None:
-        self._store, self._recaller = store, recaller
+    def __init__(self, store: Store, recaller: Recaller, summaries: Summaries | None) -> None:
+        self._store, self._recaller, self._summaries = store, recaller, summaries
         self._tails = Cache(Tail, _CACHE_BYTES)
 
     def forget(self) -> None:
@@ -45,33 +48,40 @@ class Prompts:
     def _build(self, address: Address, request: Request, turn: Turn, degraded: list[str]) -> tuple[Head, Prompt]:
         with self._store.reading(address) as reader:
             head = reader.head
-        asked = []
-        if turn.question is not None:
-            message = {"role": "user", "content": turn.question}
-            asked = [Row(message, 0, id=END, offset=head.tokens, position=head.messages)]
-        times: dict[int, int] = {}
-
-        def grouped(rows: list[Row]) -> list[Unit]:
-            times.update((row.id, row.at) for row in rows if row.message["role"] == "user")
-            return group(rows + asked, request.provider, request.count, tools=bool(request.tools))
-
-        def recall(need: Need) -> Quotation:
-            if not head.newest or need.tokens <= 0:
-                return NOTHING
-            question = need.window[-1].id
-            now = turn.now or (from_micros(times[question]) if question in times else datetime.now()).astimezone()
-            key = (question, need.window[0].id, len(need.window), need.tokens, turn)
-            if need.first_step == END or tail.recalled[0] != key:
-                asking = Asking(now, turn.session_only, turn.max_hits)
-                tail.recalled = (key, self._recaller.recall(head, need, asking))
-            quotation: Quotation = tail.recalled[1]
-            return quotation
-
         with self._tails.holding(address, (head.epoch, head.session)) as tail:
             with self._store.reading_on(head) as reader:
-                tail.catch_up(reader)
-                units = tail.units(reader, Size(request.budget, request.max_messages), grouped)
+                head = tail.catch_up(reader)
+                units = tail.units(reader, Size(request.budget, request.max_messages), _grouping(head, request, turn))
             degraded += [f"Entry {entry} is damaged and was left out." for entry in tail.damaged]
+
+            def recall(window: list[Unit], tokens: int) -> Quotation:
+                # A tool loop is given what its question was, without another search.
+                key = ([unit.id for unit in window], tokens, request.provider, turn)
+                in_loop = not units[-1].asks
+                if not in_loop or tail.recalled[0] != key:
+                    tail.recalled = (key, self._recall(head, window, tokens, turn, in_loop))
+                return tail.recalled[1]
+
             elsewhere = bool(head.elsewhere) and not turn.session_only
             history = History(units, tail.instructions, tail.summaries, tail.facts, elsewhere, recall, lambda _: ())
             return head, build(request, history)
+
+    def _recall(self, head: Head, window: list[Unit], tokens: int, turn: Turn, in_loop: bool) -> Quotation:
+        question, first_step = window[-1], END
+        if not head.newest or question.id == INVENTED:
+            return NOTHING
+        if in_loop:
+            with self._store.reading_on(head) as reader:
+                first_step = min((row.id for row in reader.rows(after=question.id, limit=1)), default=END)
+        now = turn.now or (datetime.now() if question.id == END else from_micros(question.at)).astimezone()
+        asking = Asking(now, turn.session_only, turn.max_hits)
+        return self._recaller.recall(head, Need(window, first_step, tokens), asking)
+
+
+def _grouping(head: Head, request: Request, turn: Turn) -> Callable[[list[Row]], list[Unit]]:
+    """Makes units of stored rows, followed by the question that is shown and not stored."""
+    asked = []
+    if turn.question is not None:
+        message = {"role": "user", "content": turn.question}
+        asked = [Row(message, 0, id=END, offset=head.tokens, position=head.messages)]
+    return lambda rows: group(rows + asked, request.provider, request.count, tools=bool(request.tools))

@@ -1,17 +1,55 @@
 """The end of a session, kept in memory so that a turn reads only what is new."""
 
 from collections.abc import Callable
-from typing import Any
 
-from threadkeep._context.units import Unit
-from threadkeep._context.window import Size
-from threadkeep._log import END, Head, Row, Summary
+from threadkeep._context.units import INVENTED, Unit
+from threadkeep._context.window import Size, size_of
+from threadkeep._log import Head, Row, Summary
 from threadkeep._messages import INSTRUCTION_ROLES
+from threadkeep._recall.quote import NOTHING, Quotation
 from threadkeep._records import Fact
-from threadkeep._stores.reader import Reader
+from threadkeep._stores.reader import _FIRST_INSTRUCTIONS, _LAST_INSTRUCTIONS, Reader
 
 _PAGE = 64
-_MOST_INSTRUCTIONS = 512
+_FEWEST_UNITS = 4  # A question, its last two steps and the next question: they are sent whatever their size.
+
+
+class _Run:
+    """A session's consecutive rows up to entry `last`, read backwards as far as they are needed."""
+
+    def __init__(self, last: int) -> None:
+        self.last = last
+        self.rows: list[Row] = []
+        self.whole = False
+        self._opener: list[Row] = []  # The user message before `rows`, if they start within a turn.
+
+    def readable(self) -> list[Row]:
+        return [row for row in self._opener + self.rows if row.message]
+
+    def read_earlier(self, reader: Reader) -> None:
+        amount = max(len(self.rows) // 2, _PAGE)
+        rows = reader.rows(before=self.rows[0].id if self.rows else self.last + 1, limit=amount, newest=True)
+        self.rows, self.whole = rows + self.rows, len(rows) < amount
+        if self.whole or _asks(rows[0]):
+            self._opener = []
+        elif not self._opener or self._opener[0].id >= rows[0].id:
+            self._opener = reader.last_question(rows[0].id)
+
+    def covers(self, units: list[Unit], room: Size) -> bool:
+        """Whether `units`, which come from these rows, are more than `room` holds. Far more, and some rows go."""
+        size = size_of(units[1:])
+        if len(units) < _FEWEST_UNITS or size.within(room):
+            return False
+        if len(self.rows) > _PAGE and not size.within(Size(room.tokens * 3 // 2, room.messages * 3 // 2)):
+            gone = len(self.rows) // 5
+            asked = [row for row in self._opener + self.rows[:gone] if _asks(row)]
+            self.rows, self.whole = self.rows[gone:], False
+            self._opener = [] if _asks(self.rows[0]) else asked[-1:]
+        return True
+
+
+def _asks(row: Row) -> bool:
+    return row.message.get("role") == "user"
 
 
 class Tail:
@@ -21,59 +59,62 @@ class Tail:
         self.instructions: list[Row] = []
         self.summaries: list[Summary] = []
         self.facts: list[Fact] = []
-        self.recalled: tuple[Any, Any] = (None, None)  # The last recall, under what it was asked for.
-        self._rows: list[Row] = []
-        self._opener: list[Row] = []  # The user message before `_rows`, if they start within a turn.
+        self.recalled: tuple[object, Quotation] = (None, NOTHING)  # The last recall, under what it was asked for.
+        self._recent = _Run(0)
+        self._lead_up = _Run(0)  # Ends with the question, once the turn's steps alone are more than fits.
         self._head: Head | None = None
-        self._whole = False
 
     @property
     def bytes(self) -> int:
-        texts = sum(len(fact.text) + 300 for fact in self.facts) + sum(12 * row.tokens for row in self.instructions)
-        return 4000 + texts + sum([row.size + 1500 for row in self._rows])
+        rows = self._recent.rows + self._lead_up.rows + self.instructions
+        return 4000 + sum(len(fact.text) + 300 for fact in self.facts) + sum([row.size + 1500 for row in rows])
 
     @property
     def damaged(self) -> list[int]:
-        return [row.id for row in self._rows if not row.message]
+        return [row.id for row in self._recent.rows if not row.message]
 
-    def catch_up(self, reader: Reader) -> None:
-        head, known = reader.head, self._head
+    def catch_up(self, reader: Reader) -> Head:
+        """Read what is new, and return the head that the tail now stands at."""
+        head, known, recent = reader.head, self._head, self._recent
+        if known and known.newest > head.newest:  # Another thread came later and got here first.
+            return known
         if head.revision != (known.revision if known else 0):
             self.summaries, self.facts = reader.summaries(), reader.facts()
         new = head.messages - (known.messages if known else 0)
-        if known is None or not self._rows or new > _PAGE or len(self.instructions) > _MOST_INSTRUCTIONS:
-            self._rows, self._whole = [], False
-            self._read_earlier(reader, _PAGE)
+        if not recent.rows or new > _PAGE:
+            self._recent = _Run(head.newest)
+            self._recent.read_earlier(reader)
             self.instructions = [row for row in reader.instructions() if row.message and row.id <= head.newest]
         elif new > 0:
-            rows = reader.rows(after=self._rows[-1].id, before=head.newest + 1)
-            self._rows += rows
+            rows = reader.rows(after=recent.rows[-1].id, before=head.newest + 1)
+            recent.rows += rows
             self.instructions += [row for row in rows if row.message.get("role") in INSTRUCTION_ROLES]
+            del self.instructions[_FIRST_INSTRUCTIONS:-_LAST_INSTRUCTIONS]  # As the store would give them.
         self._head = head
+        return head
 
     def units(self, reader: Reader, room: Size, group: Callable[[list[Row]], list[Unit]]) -> list[Unit]:
-        """The session's last units: all of them, or more than `room` holds."""
+        """The lead-up to the last question and the steps after it: of each, all or more than `room` holds."""
+        recent = self._recent
         while True:
-            units = group([row for row in self._opener + self._rows if row.message])
-            tokens = sum([unit.tokens for unit in units[1:]])
-            messages = sum([len(unit.items) for unit in units[1:]])
-            if tokens > room.tokens or messages > room.messages:
-                if tokens > 1.5 * room.tokens or messages > 1.5 * room.messages:
-                    self._trim(len(self._rows) // 5)
+            units, whole = group(recent.readable()), recent.whole
+            question = next((n for n in reversed(range(len(units))) if units[n].asks), 0)
+            if recent.covers(units[question:], room):
+                return self._up_to(units[question], reader, room, group) + units[question + 1 :]
+            if recent.covers(units[: question + 1], room) or whole:
                 return units
-            if self._whole:
-                return units
-            self._read_earlier(reader, max(len(self._rows) // 2, _PAGE))
+            recent.read_earlier(reader)
 
-    def _read_earlier(self, reader: Reader, amount: int) -> None:
-        before = self._rows[0].id if self._rows else min(reader.head.newest + 1, END)
-        rows = reader.rows(before=before, limit=amount, newest=True)
-        self._rows, self._whole = rows + self._rows, len(rows) < amount
-        mid_turn = not self._whole and rows[0].message.get("role") != "user"
-        self._opener = reader.last_question(rows[0].id) if mid_turn else []
-
-    def _trim(self, amount: int) -> None:
-        if len(self._rows) > _PAGE:
-            asked = [row for row in self._opener + self._rows[:amount] if row.message.get("role") == "user"]
-            self._rows, self._whole = self._rows[amount:], False
-            self._opener = [] if self._rows[0].message.get("role") == "user" else asked[-1:]
+    def _up_to(
+        self, question: Unit, reader: Reader, room: Size, group: Callable[[list[Row]], list[Unit]]
+    ) -> list[Unit]:
+        if question.id == INVENTED:
+            return [question]
+        if self._lead_up.last != question.id:
+            self._lead_up = _Run(question.id)
+        while True:
+            units, whole = group(self._lead_up.readable()), self._lead_up.whole
+            if self._lead_up.covers(units, room) or whole:
+                # Unless the question has been erased since it was read, it is the last of these.
+                return [*units[:-1], question]
+            self._lead_up.read_earlier(reader)

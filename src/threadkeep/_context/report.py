@@ -1,0 +1,46 @@
+"""The `Context`: a prompt's messages, and the account of what went into it."""
+
+from dataclasses import replace
+
+from threadkeep._context.build import Prompt
+from threadkeep._context.opening import facts_text, system_tokens
+from threadkeep._context.request import Request
+from threadkeep._context.units import INVENTED
+from threadkeep._json import clone
+from threadkeep._log import END, Head
+from threadkeep._records import Context
+
+
+def report(prompt: Prompt, request: Request, head: Head, degraded: list[str]) -> Context:
+    layout, count = prompt.layout, request.count
+    opening = layout.opening
+    items = [item for unit in layout.earlier + layout.turn for item in unit.items]
+    window = sorted([item.id for item in items if item.id not in (INVENTED, END)] + opening.sent)
+    standing = count(facts_text(opening.facts)) if opening.facts else 0
+    relevant = count(facts_text(opening.relevant_facts)) if opening.relevant_facts else 0
+    summary = count(layout.summary_text) if layout.summary_text else 0
+    parts = {
+        "system": system_tokens(opening.text(layout.summary_text), count) - standing - summary,
+        "tools": prompt.tool_tokens,
+        "facts": standing + relevant,
+        "summary": summary,
+        "window": 0,
+        "recall": prompt.preface_tokens - relevant if layout.quotation.hits else 0,
+    }
+    parts["window"] = prompt.tokens - sum(parts.values())
+    sent_summary = layout.summary if layout.summary_text else None
+    return Context(
+        messages=[clone(item.message) for item in prompt.items],
+        tokens=prompt.tokens,
+        budget=None if request.budget == END else request.budget,
+        parts=parts,
+        window=window,
+        recalled=[replace(hit, reasons=dict(hit.reasons)) for hit in layout.quotation.in_time_order()],
+        facts=sorted(opening.facts + opening.relevant_facts, key=lambda fact: fact.id),
+        summary=sent_summary.text if sent_summary else None,
+        summarized_through=sent_summary.through if sent_summary else None,
+        clipped=[*opening.clipped, *(None if i.id == END else i.id for i in items if i.clipped and i.id != INVENTED)],
+        left_out=head.messages - len(window),
+        history_tokens=head.tokens,
+        degraded=degraded,
+    )
