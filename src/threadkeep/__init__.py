@@ -3,6 +3,7 @@
 from threadkeep._async import AsyncMemory, AsyncSession
 from threadkeep._memory import Memory
 from threadkeep._models.embedder import Embedder
+from threadkeep._models.summarizer import Summarizer
 from threadkeep._records import Context, Entry, Fact, Hit, SessionInfo
 from threadkeep._session import Session
 from threadkeep.errors import BudgetError, InputError, MissingExtraError, ModelError, StoreError, ThreadkeepError
@@ -25,5 +26,6 @@ __all__ = [
     "Session",
     "SessionInfo",
     "StoreError",
+    "Summarizer",
     "ThreadkeepError",
 ]

@@ -90,6 +90,10 @@ class AsyncMemory(_Forwarding[Memory]):
         return AsyncSession(self.sync.session(id, user))
 
     search = _forward(Memory.search)
+    remember = _forward(Memory.remember)
+    facts = _forward(Memory.facts)
+    forget = _forward(Memory.forget)
+    usage = _forward(Memory.usage)
     users = _forward(Memory.users)
     sessions = _forward(Memory.sessions)
     reindex = _forward(Memory.reindex)

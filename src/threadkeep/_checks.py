@@ -43,6 +43,18 @@ def optional_number(value: object, name: str, least: int = 0) -> int | None:
     return None if value is None else number(value, name, least)
 
 
+def seconds(value: object, name: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value <= 3600:
+        raise InputError(f"{name} is {shown(value)}. Pass a number of seconds, up to 3600.")
+    return value
+
+
+def secret(value: object, name: str) -> None:
+    """An optional string, which the error does not show."""
+    if not isinstance(value, str | None):
+        raise InputError(f"{name} is of type {type(value).__name__}. Pass a string.")
+
+
 def moment(value: object, name: str) -> datetime:
     """`value` with a time zone; a naive datetime is local time."""
     if not isinstance(value, datetime):

@@ -2,16 +2,19 @@
 
 import os
 from collections.abc import Callable
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, Self
 
 from threadkeep import _checks
 from threadkeep._engine.recall import Asking
 from threadkeep._log import Address
+from threadkeep._models.summarizing import no_usage
 from threadkeep._open import open_core
-from threadkeep._records import Hit, SessionInfo
+from threadkeep._records import Fact, Hit, SessionInfo
 from threadkeep._session import Session
 from threadkeep.errors import InputError
+
+_LONGEST_FACT = 10_000
 
 
 class Memory:
@@ -21,15 +24,23 @@ class Memory:
         store: A path, `file:PATH` or `:memory:`. Several processes may open the same one.
         tokenizer: `"cl100k_base"` (the default), `"o200k_base"`, `"hf:REPO_OR_FILE"`, a tokenizer
             object, or a function from text to a number of tokens.
+        summarizer: Folds what leaves the window into a running summary: a model string such as
+            `"deepseek:MODEL"`, a function from chat messages to text, or a `Summarizer`.
         embedder: Adds recall by meaning: `"openai:MODEL"`, `"dashscope:MODEL"`, `"ollama:MODEL"`,
             `"local:HF_REPO"`, a model object, a function from texts to vectors, or an `Embedder`.
         index: Where the vectors live, if not in the store: `"milvus:FILE_OR_URI"` or `"chroma:FOLDER_OR_URL"`.
     """
 
     def __init__(
-        self, store: str | os.PathLike[str], *, tokenizer: Any = None, embedder: Any = None, index: str | None = None
+        self,
+        store: str | os.PathLike[str],
+        *,
+        tokenizer: Any = None,
+        summarizer: Any = None,
+        embedder: Any = None,
+        index: str | None = None,
     ) -> None:
-        self._core = open_core(store, tokenizer=tokenizer, embedder=embedder, index=index)
+        self._core = open_core(store, tokenizer=tokenizer, summarizer=summarizer, embedder=embedder, index=index)
 
     def session(self, id: str, user: str | None = None) -> Session:
         """The conversation (`user`, `id`). Recall spans a user's sessions; an anonymous one stands alone."""
@@ -57,6 +68,33 @@ class Memory:
         with self._core.store.reading(address) as reader:
             head = reader.head
         return self._core.recaller.search(head, query, asking) if head.newest else []
+
+    def remember(self, text: str, *, user: str, key: str | None = None) -> Fact:
+        """Keep a standing fact, for every prompt of this user. It supersedes any fact with the same `key`.
+
+        Remembering a current fact again changes nothing.
+        """
+        address, key = Address(_checks.identifier(user, "user")), _checks.optional_identifier(key, "key")
+        if not _checks.text(text, "text").strip() or len(text) > _LONGEST_FACT:
+            raise InputError(f"The fact is {_checks.shown(text)}. Pass a text of 1 to {_LONGEST_FACT:,} characters.")
+        with self._core.writing(address) as writer:
+            return writer.current_fact(text, key) or writer.put_fact(
+                Fact(id=0, text=text, key=key, at=datetime.now(UTC))
+            )
+
+    def facts(self, *, user: str, superseded: bool = False) -> list[Fact]:
+        """The user's current facts, oldest first; with `superseded=True`, their history too."""
+        with self._core.store.reading(Address(_checks.identifier(user, "user"))) as reader:
+            return reader.facts(superseded=superseded)
+
+    def forget(self, *, user: str, fact: int) -> int:
+        """Erase one fact. Returns how many were erased."""
+        with self._core.erasing(Address(_checks.identifier(user, "user"))) as (_, eraser):
+            return eraser.fact(_checks.number(fact, "fact"))
+
+    def usage(self) -> dict[str, int]:
+        """What this `Memory` has spent on summaries since it was opened: calls, failures, and tokens in and out."""
+        return dict(self._core.summaries.model.usage) if self._core.summaries else no_usage()
 
     def users(self) -> list[str]:
         """Everyone who has something stored, in order of name."""

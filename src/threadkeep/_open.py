@@ -9,28 +9,33 @@ from threadkeep._checks import shown
 from threadkeep._engine.core import Core
 from threadkeep._engine.vectors import VectorSearch
 from threadkeep._engine.vectors_homes import InStore, Outside
+from threadkeep._indexes.spec import describe, open_index
 from threadkeep._models.embedding import Encoder
+from threadkeep._models.summarizer import Summarizer
+from threadkeep._models.summarizing import SummaryModel
 from threadkeep._stores.sqlite import Sqlite
 from threadkeep._stores.store import Store
 from threadkeep._tokens import counter
 from threadkeep.errors import InputError
 
 
-def open_core(store: str | os.PathLike[str], *, tokenizer: Any, embedder: Any, index: str | None) -> Core:
+def open_core(
+    store: str | os.PathLike[str], *, tokenizer: Any, summarizer: Any, embedder: Any, index: str | None
+) -> Core:
     """The options are checked first, so that a bad one leaves no new store behind."""
     count = counter(tokenizer)
-    if embedder is None:
-        if index is not None:
-            raise InputError("An index holds vectors, so it needs a model to make them. Give an embedder too.")
-        return Core(open_store(store), count)
-    encoder = Encoder(embedder)
-    if index is None:
-        opened = open_store(store)
-        return Core(opened, count, VectorSearch(opened, encoder, InStore(opened.database)))
-    from threadkeep._indexes.spec import describe, open_index
-
-    outside, opened = open_index(index), open_store(store)
-    return Core(opened, count, VectorSearch(opened, encoder, Outside(opened.database, outside, describe(index))))
+    if embedder is None and index is not None:
+        raise InputError("An index holds vectors, so it needs a model to make them. Give an embedder too.")
+    model = None
+    if summarizer is not None:
+        model = SummaryModel(summarizer if isinstance(summarizer, Summarizer) else Summarizer(summarizer))
+    encoder = None if embedder is None else Encoder(embedder)
+    outside = None if index is None else (open_index(index), describe(index))
+    opened, vectors = open_store(store), None
+    if encoder:
+        home = Outside(opened.database, *outside) if outside else InStore(opened.database)
+        vectors = VectorSearch(opened, encoder, home)
+    return Core(opened, count, vectors, model)
 
 
 def open_store(store: str | os.PathLike[str]) -> Store:

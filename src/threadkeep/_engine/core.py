@@ -7,9 +7,11 @@ from functools import lru_cache
 from threadkeep._checks import shown
 from threadkeep._engine.prompts import Prompts
 from threadkeep._engine.recall import Recaller
+from threadkeep._engine.summaries import Summaries
 from threadkeep._engine.vectors import VectorSearch
 from threadkeep._engine.words import SEAL_AT, WordIndex
 from threadkeep._log import Address, Row
+from threadkeep._models.summarizing import SummaryModel
 from threadkeep._recall.block import prune
 from threadkeep._recall.documents import VERSION
 from threadkeep._stores.changes import Appended
@@ -23,7 +25,9 @@ _LONGEST_CACHED = 50_000
 
 
 class Core:
-    def __init__(self, store: Store, count: Count, vectors: VectorSearch | None = None) -> None:
+    def __init__(
+        self, store: Store, count: Count, vectors: VectorSearch | None, summarizer: SummaryModel | None
+    ) -> None:
         self.store, self.vectors = store, vectors
         # System text, tool schemas and facts come back every turn.
         self._cached_count = lru_cache(maxsize=512)(count)
@@ -32,7 +36,8 @@ class Core:
         self.recaller = Recaller(
             store, self.words, None if count is cl100k else count, vectors.similar if vectors else None
         )
-        self.prompts = Prompts(store, self.recaller)
+        self.summaries = Summaries(store, summarizer, count) if summarizer else None
+        self.prompts = Prompts(store, self.recaller, self.summaries)
 
     def append(self, address: Address, rows: Sequence[Row]) -> list[int]:
         """Add valid rows that share one `key` or have none. With a key already used, add nothing."""
@@ -88,10 +93,14 @@ class Core:
             advanced(total)
 
     def flush(self) -> bool:
+        summarized = self.summaries.drain() if self.summaries else True
+        embedded = not (self.vectors and self.vectors.drain())
         self.store.save()
-        return not (self.vectors and self.vectors.drain())
+        return summarized and embedded
 
     def close(self) -> None:
+        if self.summaries:
+            self.summaries.close()
         if self.vectors:
             self.vectors.close()
         self.store.close()
@@ -101,6 +110,8 @@ class Core:
         self._cached_count.cache_clear()
         self.words.forget()
         self.prompts.forget()
+        if self.summaries:
+            self.summaries.forget()
         if self.vectors:
             self.vectors.forget()
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 
 from threadkeep._context.build import Prompt, build
 from threadkeep._context.report import report
@@ -12,11 +13,12 @@ from threadkeep._context.window import Size
 from threadkeep._engine.cache import Cache
 from threadkeep._engine.recall import Asking, Recaller
 from threadkeep._engine.summaries import Summaries
-from threadkeep._engine.tail import Tail
+from threadkeep._engine.tail import Recalled, Tail
 from threadkeep._log import END, Address, Head, Row, from_micros
 from threadkeep._recall.quote import NOTHING, Quotation
 from threadkeep._records import Context
 from threadkeep._stores.store import Store
+from threadkeep.errors import BudgetError
 
 _CACHE_BYTES = 64 * 2**20
 
@@ -42,8 +44,23 @@ class Prompts:
 
     def context(self, address: Address, request: Request, turn: Turn) -> Context:
         degraded: list[str] = []
+        summaries = self._summaries
+        request = summaries.configure(request) if summaries else request
         head, prompt = self._build(address, request, turn, degraded)
+        if summaries:
+            degraded += summaries.problems(address)
+            if not turn.preview:
+                summaries.want(head, prompt.layout.summarize_before, request.summary_cap)
+                summaries.watch(address, partial(self._look_again, summaries, address, request, turn.session_only))
         return report(prompt, request, head, degraded)
+
+    def _look_again(self, summaries: Summaries, address: Address, request: Request, session_only: bool) -> bool:
+        """Ask for the summary that a session's next prompt would ask for, and say whether there is one."""
+        try:
+            head, prompt = self._build(address, request, Turn(session_only=session_only, max_hits=0), [])
+        except BudgetError:  # That prompt's caller will be told.
+            return False
+        return summaries.want(head, prompt.layout.summarize_before, request.summary_cap)
 
     def _build(self, address: Address, request: Request, turn: Turn, degraded: list[str]) -> tuple[Head, Prompt]:
         with self._store.reading(address) as reader:
@@ -60,22 +77,25 @@ class Prompts:
                 in_loop = not units[-1].asks
                 if not in_loop or tail.recalled[0] != key:
                     tail.recalled = (key, self._recall(head, window, tokens, turn, in_loop))
-                return tail.recalled[1]
+                degraded.extend(tail.recalled[1][1])
+                return tail.recalled[1][0]
 
             elsewhere = bool(head.elsewhere) and not turn.session_only
-            history = History(units, tail.instructions, tail.summaries, tail.facts, elsewhere, recall, lambda _: ())
+            history = History(
+                units, tail.instructions, tail.summaries, tail.facts, elsewhere, recall, tail.relevant_facts
+            )
             return head, build(request, history)
 
-    def _recall(self, head: Head, window: list[Unit], tokens: int, turn: Turn, in_loop: bool) -> Quotation:
+    def _recall(self, head: Head, window: list[Unit], tokens: int, turn: Turn, in_loop: bool) -> Recalled:
         question, first_step = window[-1], END
         if not head.newest or question.id == INVENTED:
-            return NOTHING
+            return NOTHING, []
         if in_loop:
             with self._store.reading_on(head) as reader:
                 first_step = min((row.id for row in reader.rows(after=question.id, limit=1)), default=END)
         now = turn.now or (datetime.now() if question.id == END else from_micros(question.at)).astimezone()
         asking = Asking(now, turn.session_only, turn.max_hits)
-        return self._recaller.recall(head, Need(window, first_step, tokens), asking)
+        return self._recaller.recall(head, Need(window, first_step, tokens), asking), asking.degraded
 
 
 def _grouping(head: Head, request: Request, turn: Turn) -> Callable[[list[Row]], list[Unit]]:

@@ -1,14 +1,19 @@
 """The end of a session, kept in memory so that a turn reads only what is new."""
 
 from collections.abc import Callable
+from datetime import datetime
 
 from threadkeep._context.units import INVENTED, Unit
 from threadkeep._context.window import Size, size_of
 from threadkeep._log import Head, Row, Summary
 from threadkeep._messages import INSTRUCTION_ROLES
+from threadkeep._recall.facts import FactIndex
 from threadkeep._recall.quote import NOTHING, Quotation
 from threadkeep._records import Fact
-from threadkeep._stores.reader import _FIRST_INSTRUCTIONS, _LAST_INSTRUCTIONS, Reader
+from threadkeep._stores.reader import FIRST_INSTRUCTIONS, LAST_INSTRUCTIONS, Reader
+
+Recalled = tuple[Quotation, list[str]]
+"""A quotation, and what went wrong in finding it."""
 
 _PAGE = 64
 _FEWEST_UNITS = 4  # A question, its last two steps and the next question: they are sent whatever their size.
@@ -59,7 +64,8 @@ class Tail:
         self.instructions: list[Row] = []
         self.summaries: list[Summary] = []
         self.facts: list[Fact] = []
-        self.recalled: tuple[object, Quotation] = (None, NOTHING)  # The last recall, under what it was asked for.
+        self.recalled: tuple[object, Recalled] = (None, (NOTHING, []))  # The last one, under what was asked.
+        self._fact_index: FactIndex | None = None
         self._recent = _Run(0)
         self._lead_up = _Run(0)  # Ends with the question, once the turn's steps alone are more than fits.
         self._head: Head | None = None
@@ -67,11 +73,15 @@ class Tail:
     @property
     def bytes(self) -> int:
         rows = self._recent.rows + self._lead_up.rows + self.instructions
-        return 4000 + sum(len(fact.text) + 300 for fact in self.facts) + sum([row.size + 1500 for row in rows])
+        return 4000 + sum(8 * len(fact.text) + 500 for fact in self.facts) + sum([row.size + 1500 for row in rows])
 
     @property
     def damaged(self) -> list[int]:
         return [row.id for row in self._recent.rows if not row.message]
+
+    def relevant_facts(self, question: str) -> list[Fact]:
+        self._fact_index = self._fact_index or FactIndex(self.facts)
+        return self._fact_index.relevant(question, datetime.now().astimezone())
 
     def catch_up(self, reader: Reader) -> Head:
         """Read what is new, and return the head that the tail now stands at."""
@@ -79,7 +89,7 @@ class Tail:
         if known and known.newest > head.newest:  # Another thread came later and got here first.
             return known
         if head.revision != (known.revision if known else 0):
-            self.summaries, self.facts = reader.summaries(), reader.facts()
+            self.summaries, self.facts, self._fact_index = reader.summaries(), reader.facts(), None
         new = head.messages - (known.messages if known else 0)
         if not recent.rows or new > _PAGE:
             self._recent = _Run(head.newest)
@@ -89,7 +99,7 @@ class Tail:
             rows = reader.rows(after=recent.rows[-1].id, before=head.newest + 1)
             recent.rows += rows
             self.instructions += [row for row in rows if row.message.get("role") in INSTRUCTION_ROLES]
-            del self.instructions[_FIRST_INSTRUCTIONS:-_LAST_INSTRUCTIONS]  # As the store would give them.
+            del self.instructions[FIRST_INSTRUCTIONS:-LAST_INSTRUCTIONS]  # As the store would give them.
         self._head = head
         return head
 

@@ -4,7 +4,6 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from threadkeep import _checks
-from threadkeep.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,5 @@ class Embedder:
         _checks.optional_identifier(self.name, "name")
         _checks.optional_number(self.dimensions, "dimensions", 1)
         _checks.optional_number(self.batch_size, "batch_size", 1)
-        if not isinstance(self.api_key, str | None):
-            raise InputError(f"api_key is of type {type(self.api_key).__name__}. Pass a string.")
-        if type(self.timeout) not in (int, float) or not 0 < self.timeout <= 3600:
-            raise InputError(f"timeout is {_checks.shown(self.timeout)}. Pass a number of seconds, up to 3600.")
+        _checks.secret(self.api_key, "api_key")
+        _checks.seconds(self.timeout, "timeout")

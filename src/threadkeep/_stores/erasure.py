@@ -47,6 +47,15 @@ class Eraser:
         self._done()
         return erased
 
+    def fact(self, fact: int) -> int:
+        return self._facts("id = ?", fact)
+
+    def _facts(self, condition: str, value: int) -> int:
+        sql = f"delete from tk_facts where owner = ? and {condition} returning id"
+        if erased := self._db.run(sql, (self._writer.head.owner, value)):
+            self._done()
+        return len(erased)
+
     def give_session(self, user: str) -> None:
         """Make the current, anonymous session the user's. Both owners' locks must be held."""
         writer, ids = self._writer, self._session_ids()

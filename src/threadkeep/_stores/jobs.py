@@ -26,7 +26,7 @@ class Lease:
         owner, session, holder = self._key
         with self._database.writing(self._lock) as db:
             db.run(
-                """insert into tk_jobs select owner, ?, ?, ?, 0, null from tk_owners where owner = ?
+                """insert into tk_jobs select owner, ?, ?, ? from tk_owners where owner = ?
                     on conflict (owner, session) do update set holder = excluded.holder, until = excluded.until
                     where tk_jobs.until < ?""",
                 (session, holder, _expiry(), owner, now()),

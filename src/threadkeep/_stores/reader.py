@@ -11,7 +11,8 @@ from threadkeep._stores.rows import SELECT, from_columns, key_hash
 _IN_SESSION = f"{SELECT} and session = ?"
 _INSTRUCTIONS = f"{_IN_SESSION} and role in ('system', 'developer') and superseded = 0"
 _SESSIONS = "select s.name, s.messages, s.tokens, s.created_at, s.updated_at, s.metadata from tk_sessions s"
-_FIRST_INSTRUCTIONS, _LAST_INSTRUCTIONS = 32, 256
+_FACTS = "select id, text, key, at, superseded_at from tk_facts where owner = ?"
+FIRST_INSTRUCTIONS, LAST_INSTRUCTIONS = 32, 256
 
 
 class Reader:
@@ -36,11 +37,11 @@ class Reader:
 
     def instructions(self) -> list[Row]:
         """The session's first and newest system and developer messages."""
-        first = self._rows(f"{_INSTRUCTIONS} order by id limit ?", self.head.session, _FIRST_INSTRUCTIONS)
-        if len(first) < _FIRST_INSTRUCTIONS:
+        first = self._rows(f"{_INSTRUCTIONS} order by id limit ?", self.head.session, FIRST_INSTRUCTIONS)
+        if len(first) < FIRST_INSTRUCTIONS:
             return first
         sql = f"{_INSTRUCTIONS} and id > ? order by id desc limit ?"
-        return first + self._rows(sql, self.head.session, first[-1].id, _LAST_INSTRUCTIONS)[::-1]
+        return first + self._rows(sql, self.head.session, first[-1].id, LAST_INSTRUCTIONS)[::-1]
 
     def with_key(self, key: str) -> list[Row]:
         found = self._rows(f"{_IN_SESSION} and key_hash = ?", self.head.session, key_hash(key))
@@ -80,17 +81,11 @@ class Reader:
 
     def facts(self, *, superseded: bool = False) -> list[Fact]:
         live = "" if superseded else "and superseded_at is null"
-        sql = f"select id, text, key, at, superseded_at from tk_facts where owner = ? {live} order by id"
-        return [
-            Fact(
-                id=fact,
-                text=to_text(text),
-                key=key and to_text(key),
-                at=from_micros(at),
-                superseded_at=None if until is None else from_micros(until),
-            )
-            for fact, text, key, at, until in self.db.run(sql, (self.head.owner,))
-        ]
+        return [_fact(*columns) for columns in self.db.run(f"{_FACTS} {live} order by id", (self.head.owner,))]
+
+    def current_fact(self, text: str, key: str | None) -> Fact | None:
+        found = self.db.run(f"{_FACTS} and superseded_at is null and text = ?", (self.head.owner, to_bytes(text)))
+        return next((fact for columns in found if (fact := _fact(*columns)).key == key), None)
 
     def blobs(
         self, kind: str, *, low: str = "", high: str | None = None, limit: int = END, last: bool = False
@@ -117,4 +112,14 @@ def _info(
         created_at=from_micros(created),
         updated_at=from_micros(updated),
         metadata=decode(metadata) if metadata else {},
+    )
+
+
+def _fact(fact: int, text: bytes, key: bytes | None, at: int, until: int | None) -> Fact:
+    return Fact(
+        id=fact,
+        text=to_text(text),
+        key=None if key is None else to_text(key),
+        at=from_micros(at),
+        superseded_at=None if until is None else from_micros(until),
     )

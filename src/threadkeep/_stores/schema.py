@@ -44,7 +44,7 @@ MIGRATIONS: list[tuple[str, ...]] = [
             value {bytes} not null, primary key (owner, session, kind, name))""",
         """create table tk_jobs (
             owner bigint not null, session bigint not null, holder bigint not null, until bigint not null,
-            failures integer not null, error {bytes}, primary key (owner, session))""",
+            primary key (owner, session))""",
         """create table tk_vectors (
             owner bigint not null, id bigint not null, vector {bytes} not null, primary key (owner, id))""",
         """create table tk_erasures (

@@ -98,7 +98,7 @@ class Writer(Reader):
             "delete from tk_summaries where owner = ? and session = ? and through >= ?",
             (*self.session_key, having_read),
         )
-        # The job's last error may quote the entries, and a summary in flight has no claim to keep.
+        # Without its lease, a summary in flight cannot be committed.
         self.db.run("delete from tk_jobs where owner = ? and session = ?", self.session_key)
 
     def put_fact(self, fact: Fact) -> Fact:

@@ -1,0 +1,156 @@
+"""Running summaries, made behind the turns."""
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from threadkeep._context.clip import clip_text
+from threadkeep._context.request import Request
+from threadkeep._context.window import Size
+from threadkeep._engine.background import Worker
+from threadkeep._log import END, Address, Head, Row, Summary
+from threadkeep._models.overflow import PromptTooLongError
+from threadkeep._models.summarizing import SummaryModel
+from threadkeep._stores.jobs import Lease
+from threadkeep._stores.store import Store
+from threadkeep._summary.request import in_chinese, summary_request
+from threadkeep._summary.transcript import next_batch, pieces, transcript
+from threadkeep._tokens import Count, message_tokens
+from threadkeep.errors import ThreadkeepError
+
+_WORKERS = 4
+_PAGE = 1000
+_WAIT_FOR_LEASE = 0.2
+_LEAST_PIECE = 200
+_SESSIONS_REMEMBERED = 1024
+
+
+@dataclass(frozen=True)
+class _Due:
+    """A summary of the entries before an id, wanted for as long as the owner's epoch lasts."""
+
+    epoch: int
+    before: int
+    cap: int
+
+
+class Summaries:
+    def __init__(self, store: Store, model: SummaryModel, count: Count) -> None:
+        self._store, self.model, self._count = store, model, count
+        self._input_tokens = model.input_tokens
+        self._workers = [Worker("summary") for _ in range(_WORKERS)]
+        self._lock = threading.Lock()
+        self._due: dict[Address, _Due] = {}
+        self._failures: dict[Address, str] = {}
+        self._looks: dict[Address, Callable[[], bool]] = {}
+
+    def configure(self, request: Request) -> Request:
+        settings = self.model.settings
+        keep = Size(*(END if most is None else most for most in (settings.keep_tokens, settings.keep_messages)))
+        return replace(request, keep=keep, summary_tokens=settings.max_tokens)
+
+    def want(self, head: Head, before: int | None, cap: int) -> bool:
+        """Have the session summarised up to the entry id `before`, if there is one. Returns whether there is."""
+        if before is None:
+            return False
+        address = head.address
+        with self._lock:
+            self._due[address] = _Due(head.epoch, min(before, head.newest + 1), cap)
+        self._workers[hash(address) % _WORKERS].submit(address, partial(self._step, address))
+        return True
+
+    def watch(self, address: Address, look: Callable[[], bool]) -> None:
+        """Have the next `drain` call `look`, which asks for a summary if one is due and says whether it did."""
+        with self._lock:
+            self._looks.pop(address, None)
+            self._looks[address] = look
+            if len(self._looks) > _SESSIONS_REMEMBERED:
+                del self._looks[next(iter(self._looks))]
+
+    def problems(self, address: Address) -> list[str]:
+        failure = self._failures.get(address)
+        return [f"The summary is behind, and will be tried again. {failure}"] if failure else []
+
+    def drain(self) -> bool:
+        """Finish every summary, with those that have come due since each session's last prompt."""
+        with self._lock:
+            looks, self._looks = self._looks, {}
+        # A first summary takes room from the window, which can make a second one due.
+        for _ in range(3):
+            if [failure for worker in self._workers for failure in worker.drain()]:
+                with self._lock:
+                    self._looks = looks | self._looks
+                return False
+            if not (looks := {address: look for address, look in looks.items() if look()}):
+                return True
+        return not [failure for worker in self._workers for failure in worker.drain()]
+
+    def forget(self) -> None:
+        """An error's text may quote messages."""
+        self._failures.clear()
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.close()
+        self.model.close()
+
+    def _step(self, address: Address) -> float | None:
+        due = self._due.get(address)
+        try:
+            again = self._advance(address, due) if due else None
+        except ThreadkeepError as error:
+            self._failures[address] = str(error)
+            raise
+        self._failures.pop(address, None)
+        with self._lock:
+            if again is None and self._due.get(address) is due:
+                self._due.pop(address, None)
+        return again
+
+    def _advance(self, address: Address, due: _Due) -> float | None:
+        """Fold one batch into the summary. Its text and its range are committed together, or not at all."""
+        head, _, rows = self._unread(address, due, 1)
+        if not rows:
+            return None
+        lease = Lease(self._store.database, head, head.session)
+        with self._workers[hash(address) % _WORKERS].holding(lease) as mine:
+            if not mine:
+                return _WAIT_FOR_LEASE
+            # Read under the lease: erasing any of these rows from now on ends it.
+            _, previous, rows = self._unread(address, due, _PAGE)
+            if not rows:
+                return None
+            batch = next_batch(rows, self._room("", due.cap) * 9 // 10, last=len(rows) < _PAGE)
+            text = self._fold(previous, batch, due.cap)
+            with self._store.writing(address) as writer:
+                if lease.finish(writer.db):
+                    writer.put_summary(Summary(batch[-1].id, text))
+        return 0
+
+    def _unread(self, address: Address, due: _Due, limit: int) -> tuple[Head, str, list[Row]]:
+        with self._store.reading(address) as reader:
+            through, text = [Summary(0, ""), *reader.summaries()][-1]
+            current = reader.head.epoch == due.epoch
+            return reader.head, text, reader.rows(after=through, before=due.before, limit=limit) if current else []
+
+    def _fold(self, previous: str, rows: Sequence[Row], cap: int) -> str:
+        chinese, text = in_chinese(rows, previous), transcript(rows)
+        while True:
+            summary, room = previous, self._room(previous, cap)
+            try:
+                for piece in pieces(text, room, self._count):
+                    request = summary_request(summary, piece, cap, chinese, self.model.settings.prompt)
+                    summary = clip_text(self.model.summarize(request, cap), cap, self._count)
+                return summary
+            except PromptTooLongError:
+                if room == _LEAST_PIECE:
+                    raise
+                # For good: the model's context will not have grown by the next summary.
+                self._input_tokens -= room - min(room, self._count(piece)) // 2
+
+    def _room(self, previous: str, cap: int) -> int:
+        """The tokens of transcript that fit in a request, beside the instructions and any summary."""
+        empty = summary_request("", "", cap, True, self.model.settings.prompt)
+        taken = sum(message_tokens(message, self._count) for message in empty) + max(cap, self._count(previous))
+        return max(self._input_tokens - taken, _LEAST_PIECE)

@@ -1,0 +1,1 @@
+"""What a summariser is asked. Nothing here does I/O."""
