@@ -1,0 +1,73 @@
+"""An owner's data as changes, and changes applied to a store."""
+
+from collections.abc import Iterable, Iterator
+
+from threadkeep._json import to_text
+from threadkeep._log import Address, Row, Summary, to_micros
+from threadkeep._stores.changes import Appended, BlobsPut, Change, Described, Remembered, Rewound
+from threadkeep._stores.reader import Reader
+from threadkeep._stores.rows import read_head
+from threadkeep._stores.writer import Writer
+from threadkeep.errors import StoreError
+
+_PAGE = 200
+
+
+def dump(reader: Reader) -> Iterator[tuple[str, Change]]:
+    """Changes, each with its session, that make all of the owner's data again. Entries are in order of id."""
+    db, owner = reader.db, reader.head.owner
+    found = db.run("select session, name from tk_sessions where owner = ? order by session", (owner,))
+    names = {session: to_text(name) for session, name in found}
+    sessions = {name: Reader(db, read_head(db, Address(reader.head.address.user, name))) for name in names.values()}
+    for name, session in sessions.items():
+        if info := session.info():
+            yield name, Described(info.metadata, to_micros(info.created_at))
+    after = 0
+    while rows := reader.owned(after=after, limit=_PAGE):
+        for row in rows:
+            if not row.message:
+                raise StoreError(f"Entry {row.id} is damaged, so it cannot be copied. Run `threadkeep check`.")
+            yield names[row.session], Appended([row])
+        after = rows[-1].id
+    for name, session in sessions.items():
+        yield from ((name, summary) for summary in session.summaries())
+        sql = "select distinct kind from tk_blobs where owner = ? and session = ? order by kind"
+        for (kind,) in db.run(sql, (owner, session.head.session)):
+            low = ""
+            while blobs := session.blobs(kind, low=low, limit=_PAGE):
+                yield from ((name, BlobsPut(kind, {key: value})) for key, value in blobs)
+                low = blobs[-1][0] + "\0"
+    yield from (("", Remembered(fact)) for fact in reader.facts(superseded=True))
+
+
+def apply(writer: Writer, changes: Iterable[tuple[str, Change]]) -> None:
+    """Make changes for the writer's owner, keeping their ids. Consecutive entries are written together."""
+    user = writer.head.address.user
+    waiting: list[Row] = []
+
+    def write_waiting() -> None:
+        if waiting:
+            writer.append(waiting)
+            waiting.clear()
+        writer.changes.clear()
+
+    for session, change in changes:
+        moves = session not in ("", writer.head.address.session)
+        if moves or len(waiting) >= _PAGE or not isinstance(change, Appended):
+            write_waiting()
+        if moves:
+            writer.move_to(Address(user, session))
+        match change:
+            case Appended(rows):
+                waiting += rows
+            case Described(metadata, at):
+                writer.describe(metadata, at)
+            case Rewound(to):
+                writer.supersede_after(to)
+            case Summary():
+                writer.put_summary(change)
+            case Remembered(fact):
+                writer.put_fact(fact)
+            case BlobsPut(kind, blobs):
+                writer.put_blobs(kind, blobs)
+    write_waiting()
