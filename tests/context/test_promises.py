@@ -39,7 +39,8 @@ def check(context, options, budget, tokenizer=None):
     assert len(set(context.window)) == len(context.window)
     if context.recalled:
         quoted = sent_text(context.messages).rpartition("<recalled>")[2].partition("</recalled>")[0]
-        assert sum(not line.startswith((" ", "[")) for line in quoted.strip().split("\n")) == 1 + len(context.recalled)
+        _, *speakers = (line for line in quoted.splitlines() if line and not line.startswith((" ", "[")))
+        assert len(speakers) == len(context.recalled)
     body = [message for message in context.messages if message["role"] != "system"]
     if most and len(body) > most:  # Only the question and the newest step, with the reply to it, may be more.
         assert sum("tool_calls" in message for message in body) <= 1
