@@ -3,6 +3,8 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
+from typing import NamedTuple
 
 from threadkeep._engine.cache import Cache
 from threadkeep._log import Address, Head, Row
@@ -19,11 +21,20 @@ from threadkeep.errors import StoreError
 SEAL_AT = 64
 """Entries wait in the log until this many can go into a block. Recall reads the waiting ones from the log."""
 
+_PAGE = 32  # Rows read at once. Any of them may be megabytes long.
 _BATCH = 2048
+_FALL = 3
 _FAR_BEHIND = 512
 _CACHE_BYTES = 96 * 2**20
 
 _logger = logging.getLogger("threadkeep")
+
+
+class _Batch(NamedTuple):
+    """The block of some consecutive entries, and its place."""
+
+    block: Block
+    span: Span
 
 
 class _Loaded:
@@ -44,8 +55,9 @@ class WordIndex:
     def seal(self, address: Address) -> None:
         """Store blocks for the owner's waiting entries. A failure only leaves them waiting."""
         try:
-            while self._seal_batch(address):
-                pass
+            least = SEAL_AT
+            while self._seal_batch(address, least):
+                least = 1  # What is left after a full batch may be few entries, but long ones.
         except StoreError as error:
             _logger.warning("The word index was not updated: %s", error)
 
@@ -68,58 +80,94 @@ class WordIndex:
             yield loaded.corpus
 
     def _catch_up(self, loaded: _Loaded, head: Head) -> None:
-        rows = self._rows_after(head, loaded.newest, _FAR_BEHIND) if loaded.newest else []
-        if not loaded.newest or len(rows) == _FAR_BEHIND:
-            self._load_blocks(loaded, head)
-            rows = self._rows_after(head, loaded.newest, _FAR_BEHIND)
-        while rows:
-            loaded.corpus.add(_block(rows))
-            loaded.newest = rows[-1].id
-            rows = self._rows_after(head, loaded.newest, _FAR_BEHIND) if len(rows) == _FAR_BEHIND else []
+        if not loaded.newest or self._far_behind(head, loaded.newest):
+            if head.unindexed >= _FAR_BEHIND:
+                self.seal(head.address)
+            if not self._load_blocks(loaded, head):
+                self._repair(head.address)
+                self._load_blocks(loaded, head)  # What still cannot be read comes from the log.
+        rows = self._rows_after(head, loaded.newest)
+        while batch := _next_batch(rows):
+            loaded.corpus.add(batch.block)
+            loaded.newest = batch.span.last_id
         loaded.newest = max(loaded.newest, head.newest)
 
-    def _rows_after(self, head: Head, entry: int, limit: int) -> list[Row]:
-        with self._store.reading_on(head) as reader:
-            return reader.owned(after=entry, limit=limit)
+    def _far_behind(self, head: Head, entry: int) -> bool:
+        return head.newest - entry > _FAR_BEHIND and any(islice(self._rows_after(head, entry), _FAR_BEHIND, None))
 
-    def _load_blocks(self, loaded: _Loaded, head: Head) -> None:
-        if head.unindexed >= _FAR_BEHIND:
-            self.seal(head.address)
+    def _rows_after(self, head: Head, entry: int) -> Iterator[Row]:
+        while True:
+            with self._store.reading_on(head) as reader:
+                rows = reader.owned(after=entry, limit=_PAGE)
+            yield from rows
+            if len(rows) < _PAGE:
+                return
+            entry = rows[-1].id
+
+    def _load_blocks(self, loaded: _Loaded, head: Head) -> bool:
+        """Whether all could be read. One may be damaged, of another version, or just merged away."""
         loaded.corpus, loaded.newest = Corpus(), 0
         with self._store.reading_on(head) as reader:
-            for span in terms.spans(reader):
-                if (block := _stored(reader, span)) is None:
-                    break  # The rest comes from the log.
-                loaded.corpus.add(block)
-                loaded.newest = span.last_id
+            spans = terms.spans(reader)
+        for span in spans:
+            with self._store.reading_on(head) as reader:
+                block = _stored(reader, span)
+            if block is None:
+                return False
+            loaded.corpus.add(block)
+            loaded.newest = span.last_id
+        return True
 
-    def _seal_batch(self, address: Address) -> bool:
+    def _repair(self, address: Address) -> None:
+        """Make the blocks again, from the first that cannot be read."""
+        try:
+            with self._store.writing(address) as writer:
+                if bad := next((span for span in terms.spans(writer) if _stored(writer, span) is None), None):
+                    terms.drop_from(writer, bad.first_id)
+                    terms.recount(writer)
+        except StoreError as error:
+            _logger.warning("The word index was not repaired: %s", error)
+        else:
+            self.seal(address)
+
+    def _seal_batch(self, address: Address, least: int) -> bool:
         """Whether there may be more to do. The work is done outside the lock, and kept if nothing moved."""
         with self._store.reading(address) as reader:
             head, spans = reader.head, terms.spans(reader)
-            good = spans if all(span.version == VERSION for span in spans) else []
-            rows = reader.owned(after=good[-1].last_id if good else 0, limit=_BATCH)
-            if len(rows) < SEAL_AT:
-                return False
-            taken = blocks.to_merge([span.size for span in good] + [len(rows)], 0) - 1
-            merged = good[len(good) - taken :]
-            earlier = [_stored(reader, span) for span in merged]
+        if head.unindexed < least:
+            return False
+        batch = _next_batch(self._rows_after(head, spans[-1].last_id if spans else 0))
+        if batch is None:
+            return False
+        kept = len(spans) + 1 - blocks.to_merge([span.size for span in (*spans, batch.span)], fall=_FALL)
+        with self._store.reading_on(head) as reader:
+            earlier = [_stored(reader, span) for span in spans[kept:]]
         intact = [block for block in earlier if block is not None]
-        size, first = len(rows) + sum(span.size for span in merged), merged[0].first_id if merged else rows[0].id
-        data = blocks.merge([*intact, _block(rows)]).to_bytes()
+        merged = [*spans[kept:], batch.span]
+        span = batch.span._replace(first_id=merged[0].first_id, size=sum(each.size for each in merged))
+        data = blocks.merge([*intact, batch.block]).to_bytes()
         with self._store.writing(address) as writer:
             if writer.head.epoch != head.epoch or terms.spans(writer) != spans:
                 return False
             if len(intact) < len(earlier):
-                terms.drop_from(writer, first)
+                terms.drop_from(writer, span.first_id)
             else:
-                terms.put(writer, Span(first if good else 0, rows[-1].id, size, VERSION), data)
+                terms.put(writer, span, data)
             terms.recount(writer)
-        return len(rows) == _BATCH or len(intact) < len(earlier)
+        return batch.span.size >= _BATCH or len(intact) < len(earlier)
 
 
-def _block(rows: list[Row]) -> Block:
-    return blocks.from_documents([document for row in rows if (document := analyse(row))])
+def _next_batch(rows: Iterator[Row]) -> _Batch | None:
+    """Takes only as many rows as make a block of bounded size, however long their messages are."""
+    ids, documents, postings, size = [], [], 0, 0
+    for row in rows:
+        ids.append(row.id)
+        if document := analyse(row):
+            documents.append(document)
+            postings += len(document.term_ids)
+        if (size := blocks.size(len(ids), postings)) >= _BATCH:
+            break
+    return _Batch(blocks.from_documents(documents), Span(ids[0], ids[-1], size, VERSION)) if ids else None
 
 
 def _stored(reader: Reader, span: Span) -> Block | None:

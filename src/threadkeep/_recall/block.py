@@ -13,16 +13,9 @@ from threadkeep._recall.documents import FIELDS, Document
 
 Array = NDArray[Any]
 
-MOST_DOCUMENTS = 2**14
+_MOST_SIZE = 2**14
+_USUAL_POSTINGS = 64
 _HEADER = struct.Struct("<IIII")  # Checksum, documents, terms, postings.
-
-
-class Postings(NamedTuple):
-    """Parallel arrays: a term, a document that has it, and how often."""
-
-    term: Array
-    document: Array
-    frequency: Array
 
 
 class Block(NamedTuple):
@@ -34,20 +27,18 @@ class Block(NamedTuple):
     document: Array
     frequency: Array
 
-    def ranges(self, terms: Array) -> tuple[Array, Array]:
-        """Where each term's postings start, and how many there are."""
-        first = self.starts[self.terms.searchsorted(terms)].astype(np.int64)
-        return first, self.starts[self.terms.searchsorted(terms, "right")] - first
-
-    def postings(self, first: Array, counts: Array) -> Postings:
-        """The postings in some ranges. `term` is the place of the range."""
-        ends = counts.cumsum()
-        places = np.arange(ends[-1]) + (first - ends + counts).repeat(counts)
-        return Postings(np.arange(len(first)).repeat(counts), self.document[places], self.frequency[places])
+    @property
+    def size(self) -> int:
+        return size(len(self.documents), len(self.document))
 
     def to_bytes(self) -> bytes:
         body = b"".join(part.tobytes() for part in self)
         return _HEADER.pack(zlib.crc32(body), len(self.documents), len(self.terms), len(self.document)) + body
+
+
+def size(documents: int, postings: int) -> int:
+    """The size of a block in ordinary messages. A very long message counts as many."""
+    return max(documents, postings // _USUAL_POSTINGS)
 
 
 def from_bytes(data: bytes) -> Block:
@@ -67,7 +58,7 @@ def from_documents(documents: Sequence[Document]) -> Block:
     term = np.fromiter(chain.from_iterable(each.term_ids for each in documents), np.uint32)
     frequency = np.fromiter(chain.from_iterable(each.frequencies for each in documents), np.int64)
     document = np.arange(len(documents)).repeat([len(each.term_ids) for each in documents])
-    return _inverted(np.array([each.fields for each in documents], FIELDS), term, document, frequency.clip(max=255))
+    return _inverted(np.array([each.fields for each in documents], FIELDS), term, document, np.minimum(frequency, 255))
 
 
 def merge(blocks: Sequence[Block]) -> Block:
@@ -75,20 +66,20 @@ def merge(blocks: Sequence[Block]) -> Block:
         return blocks[0]
     bases = accumulate((len(block.documents) for block in blocks), initial=0)
     return _inverted(
-        np.concatenate([block.documents for block in blocks]),
+        np.frombuffer(b"".join(block.documents.tobytes() for block in blocks), FIELDS),  # Faster than `concatenate`.
         np.concatenate([_term_of_each(block) for block in blocks]),
         np.concatenate([block.document + base for block, base in zip(blocks, bases, strict=False)]),
         np.concatenate([block.frequency for block in blocks]),
     )
 
 
-def to_merge(sizes: Sequence[int], least: int) -> int:
-    """How many of the last blocks to merge, so that sizes fall steeply and blocks stay few."""
+def to_merge(sizes: Sequence[int], *, fall: int, least: int = 0) -> int:
+    """How many of the last blocks to merge, so that each is over `fall` times the next, and over `least`."""
     taken, total = 1, sizes[-1]
-    while (
-        taken < len(sizes) and (size := sizes[-taken - 1]) <= max(3 * total, least) and size + total <= MOST_DOCUMENTS
-    ):
-        taken, total = taken + 1, total + size
+    for earlier in reversed(sizes[:-1]):
+        if earlier > max(fall * total, least) or earlier + total > _MOST_SIZE:
+            break
+        taken, total = taken + 1, total + earlier
     return taken
 
 
@@ -108,14 +99,14 @@ def _term_of_each(block: Block) -> Array:
 
 def _inverted(documents: Array, term: Array, document: Array, frequency: Array) -> Block:
     order = term.argsort(kind="stable")
-    term = term[order]
+    term = term.take(order)
     edges = np.ones(len(term) + 1, bool)
     edges[1:-1] = term[1:] != term[:-1]
     starts = edges.nonzero()[0]
     return Block(
         documents,
-        term[starts[:-1]].astype("<u4"),
+        term.take(starts[:-1]).astype("<u4", copy=False),
         starts.astype("<u4"),
-        document[order].astype("<u2"),
-        frequency[order].astype("u1"),
+        document.astype("<u2", copy=False).take(order),
+        frequency.astype("u1", copy=False).take(order),
     )

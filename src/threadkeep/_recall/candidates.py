@@ -9,7 +9,7 @@ import numpy as np
 from threadkeep._recall import bm25
 from threadkeep._recall.block import Array
 from threadkeep._recall.corpus import NOBODY, Snapshot
-from threadkeep._recall.matching import best, distinct, follow, match
+from threadkeep._recall.matching import best, distinct, follow, match, weighted
 from threadkeep._recall.query import Query
 
 _SEEDS = 70
@@ -67,7 +67,7 @@ class Candidates:
         linked = best(self.links.documents, self.links.chance**0.5 + 0.1 * self.links.distant, amount // 2)
         near = [*self._neighbours(worded), snapshot.after(self.similar[0]), *self._best_sittings(worded)]
         self.documents = self._only_allowed(np.concatenate([self.seeds, linked, *near]))
-        self.around = np.stack(self._neighbours(self.documents))
+        self.around = np.array(self._neighbours(self.documents))
 
     def column(self, name: str) -> Array:
         values: Array = self.snapshot[name][self.documents]
@@ -82,7 +82,7 @@ class Candidates:
 
     def spoke(self, documents: Array) -> Array:
         """Whether each was written by someone whom the question names."""
-        named: Array = (self.snapshot["speaker"][documents][:, None] == np.array(self.query.speakers)).any(1)
+        named: Array = (np.array(self.query.speakers)[:, None] == self.snapshot["speaker"][documents]).any(0)
         return named
 
     @cached_property
@@ -104,20 +104,26 @@ class Candidates:
 
     @cached_property
     def frequencies(self) -> Array:
-        """How often each term is in each of `around`: places by documents by terms."""
-        postings, needed = self.matches.postings, distinct(self.around.ravel())
+        """How often each term is in each of `around`: terms by places by documents."""
+        postings, around = self.matches.postings, self.around.ravel()
         slot = np.zeros(self.snapshot.size + 1, np.int32)
-        slot[needed] = np.arange(1, len(needed) + 1)
-        table = np.zeros((len(needed) + 1, len(self.matches.terms)), np.float32)
-        table[slot[postings.document], postings.term] = postings.frequency
-        found: Array = table.take(slot[self.around], axis=0)
+        slot[around] = np.arange(1, len(around) + 1)
+        table = np.zeros((len(self.matches.terms), len(around) + 1), np.uint8)
+        table[postings.term, slot.take(postings.document)] = postings.frequency
+        return table.take(slot.take(self.around), axis=1)
+
+    @cached_property
+    def has_term(self) -> Array:
+        """Terms by documents."""
+        found: Array = self.frequencies[:, REACH] > 0
         return found
 
     @cached_property
     def passage_scores(self) -> Array:
         """BM25 of each document together with its neighbours, as a share of the best."""
         length = self.snapshot["length"][self.around].sum(0) / (len(self.around) * self.snapshot.mean_length)
-        scores = bm25.saturated(self.frequencies.sum(0), length[:, None].astype(np.float32)) @ self.matches.weights
+        each = bm25.saturated(self.frequencies.sum(1, np.uint16).astype(np.float32), length.astype(np.float32))
+        scores = weighted(each, self.matches.weights)
         shares: Array = scores / scores.max(initial=1e-9)
         return shares
 
@@ -129,10 +135,10 @@ class Candidates:
         touched = np.bincount(of_posting, minlength=sittings + 1).nonzero()[0]
         slot = np.zeros(sittings + 1, np.int64)
         slot[touched] = np.arange(len(touched))
-        table = np.bincount(slot[of_posting] * terms + postings.term, postings.frequency, len(touched) * terms)
-        table = table.reshape(len(touched), terms)
+        table = np.bincount(postings.term * len(touched) + slot[of_posting], postings.frequency, terms * len(touched))
+        table = table.reshape(terms, len(touched))
         scores = np.zeros(sittings + 1)
-        scores[touched] = bm25.saturated(table, 1.0) @ bm25.rarity((table > 0).sum(0), sittings)
+        scores[touched] = weighted(bm25.saturated(table, 1.0), bm25.rarity((table > 0).sum(1), sittings))
         return scores
 
     def _only_allowed(self, documents: Array) -> Array:

@@ -1,21 +1,24 @@
 """One owner's index in memory: its blocks, and how its messages follow one another."""
 
 from bisect import bisect_right
-from itertools import accumulate
+from itertools import chain
+from operator import attrgetter
 
 import numpy as np
 
 from threadkeep._recall import block as blocks
-from threadkeep._recall.block import Array, Block, Postings
+from threadkeep._recall.block import Array, Block
 from threadkeep._recall.documents import FIELDS
+from threadkeep._recall.lookup import Contents, Lookup, Part
 
 NOBODY = 0
 """Documents are numbered from 1. Number 0 is the empty neighbour of a sitting's first and last message."""
 
 _PAUSE_SECONDS = 1800
 _LONGEST_SITTING = 100
-_SMALL_BLOCK = 48
-_DERIVED = {"previous": "i4", "next": "i4", "sitting": "i4", "place": "i4", "total_length": "i8", "new_terms": "i4"}
+_SMALL_BLOCK = 16
+_FALL = 16  # Every block costs every search, so they are merged more eagerly than in a store.
+_DERIVED = {"previous": "i8", "next": "i8", "sitting": "i8", "place": "i4", "total_length": "i8", "new_terms": "i4"}
 
 
 class Corpus:
@@ -24,15 +27,18 @@ class Corpus:
     def __init__(self) -> None:
         self.size = 0
         self.openers = [NOBODY]  # The first document of each sitting.
-        self.speakers: set[int] = set()
+        self.speakers: dict[int, int] = {}  # The first document of each.
         self.blocks: list[Block] = []
+        self.contents: list[Contents] = []  # Of each block.
         kinds = {name: FIELDS[name] for name in FIELDS.names or ()} | _DERIVED
         self.columns: dict[str, Array] = {name: np.zeros(16, kind) for name, kind in kinds.items()}
+        # For each session: its last document, the time and sitting of that, and the next place.
         self._latest: dict[int, tuple[int, int, int, int]] = {}
 
     @property
     def bytes(self) -> int:
-        return 2000 + sum(a.nbytes for a in self.columns.values()) + sum(a.nbytes for b in self.blocks for a in b)
+        arrays = chain(self.columns.values(), *self.blocks)
+        return 2000 + sum(array.nbytes for array in arrays) + sum(each.bytes for each in self.contents)
 
     def add(self, block: Block) -> None:
         """Append a block whose ids all come after those already here."""
@@ -41,18 +47,24 @@ class Corpus:
             return
         first, end = self.size + 1, self.size + 1 + len(documents)
         if end > len(self.columns["id"]):
-            spare = end * 5 // 4 - len(self.columns["id"])
-            self.columns = {name: np.pad(column, (0, spare)) for name, column in self.columns.items()}
+            self._grow(end * 3 // 2)
         for name in FIELDS.names or ():
             self.columns[name][first:end] = documents[name]
         self.columns["total_length"][first:end] = self.columns["total_length"][first - 1] + documents["length"].cumsum()
         self.columns["new_terms"][first:end] = self._new_terms(block)
         self._link(documents, first)
-        self.speakers.update(filter(None, documents["speaker"].tolist()))
+        for place in documents["speaker"].nonzero()[0].tolist():
+            self.speakers.setdefault(self.columns["speaker"].item(first + place), first + place)
         self.size = end - 1
         self.blocks.append(block)
-        taken = blocks.to_merge([len(each.documents) for each in self.blocks], _SMALL_BLOCK)
+        taken = blocks.to_merge([each.size for each in self.blocks], fall=_FALL, least=_SMALL_BLOCK)
         self.blocks[-taken:] = [blocks.merge(self.blocks[-taken:])]
+        self.contents[len(self.blocks) - 1 :] = [Contents(self.blocks[-1])]
+
+    def _grow(self, capacity: int) -> None:
+        for name, column in self.columns.items():
+            self.columns[name] = np.zeros(capacity, column.dtype)
+            self.columns[name][: self.size + 1] = column[: self.size + 1]
 
     def _new_terms(self, block: Block) -> Array:
         """How many terms each document of `block` is the first to use."""
@@ -64,19 +76,35 @@ class Corpus:
         return np.bincount(first_user, minlength=len(block.documents))
 
     def _link(self, documents: Array, first: int) -> None:
-        links = []
-        pairs = zip(documents["session"].tolist(), documents["at"].tolist(), strict=True)
-        for number, (session, at) in enumerate(pairs, first):
-            previous, then, sitting, place = self._latest.get(session, (NOBODY, at, 0, _LONGEST_SITTING))
-            if place + 1 >= _LONGEST_SITTING or abs(at - then) > _PAUSE_SECONDS:
-                previous, sitting, place = NOBODY, len(self.openers), -1
-                self.openers.append(number)
-            self._latest[session] = (number, at, sitting, place + 1)
-            links.append((previous, sitting, place + 1))
-        columns, end, linked = self.columns, first + len(links), np.array(links).T
-        columns["previous"][first:end], columns["sitting"][first:end], columns["place"][first:end] = linked
-        columns["next"][linked[0]] = np.arange(first, end)
+        columns, end = self.columns, first + len(documents)
+        sessions, times = documents["session"].tolist(), documents["at"].tolist()
+        previous: list[int] = []
+        sittings: list[int] = []
+        places: list[int] = []
+        start = 0
+        for stop in _run_ends(documents):
+            while start < stop:
+                last, then, sitting, place = self._latest.get(sessions[start], (NOBODY, 0, 0, _LONGEST_SITTING))
+                if place == _LONGEST_SITTING or abs(times[start] - then) > _PAUSE_SECONDS:
+                    last, sitting, place = NOBODY, len(self.openers), 0
+                    self.openers.append(first + start)
+                taken = min(stop - start, _LONGEST_SITTING - place)
+                previous += last, *range(first + start, first + start + taken - 1)
+                sittings += [sitting] * taken
+                places += range(place, place + taken)
+                start += taken
+                self._latest[sessions[start - 1]] = (first + start - 1, times[start - 1], sitting, place + taken)
+        for name, values in (("previous", previous), ("sitting", sittings), ("place", places)):
+            columns[name][first:end] = values
+        columns["next"][columns["previous"][first:end]] = np.arange(first, end)
         columns["next"][NOBODY] = NOBODY
+
+
+def _run_ends(documents: Array) -> list[int]:
+    """Where the session changes or pauses, and the end."""
+    session, at = documents["session"], documents["at"]
+    breaks = (session[1:] != session[:-1]) | (abs(at[1:] - at[:-1]) > _PAUSE_SECONDS)
+    return [*(breaks.nonzero()[0] + 1).tolist(), len(documents)]
 
 
 class Snapshot:
@@ -88,11 +116,15 @@ class Snapshot:
         self.size = int(corpus.columns["id"][1 : corpus.size + 1].searchsorted(before))
         if self.size and corpus.columns["id"][self.size] == asked:
             self.size -= 1
-        bases = accumulate((len(block.documents) for block in corpus.blocks), initial=0)
-        pairs = zip(corpus.blocks, bases, strict=False)
-        self._parts = [(block, base + 1, self.size - base) for block, base in pairs if base < self.size]
+        self._parts: list[Part] = []
+        base = 1
+        for block in corpus.blocks:
+            if (seen := self.size + 1 - base) > 0:
+                unseen = (block.document >= seen).nonzero()[0] if seen < len(block.documents) else None
+                self._parts.append(Part(block, base, unseen))
+            base += len(block.documents)
         self._columns = {name: column[: self.size + 1] for name, column in corpus.columns.items()}
-        self.speakers = corpus.speakers
+        self.speakers = {speaker for speaker, first in corpus.speakers.items() if first <= self.size}
         self.sittings = bisect_right(corpus.openers, self.size) - 1
         self.mean_length = max(int(corpus.columns["total_length"][self.size]) / max(self.size, 1), 1.0)
 
@@ -109,7 +141,7 @@ class Snapshot:
 
     def numbers(self, ids: Array) -> Array:
         """The document of each entry id, or `NOBODY`."""
-        found = self["id"].searchsorted(ids).clip(max=self.size)
+        found = np.minimum(self["id"].searchsorted(ids), self.size)
         numbers: Array = found * (self["id"][found] == ids)
         return numbers
 
@@ -120,35 +152,8 @@ class Snapshot:
         return found
 
     def terms_of(self, document: int) -> Array:
-        block, base, _ = next(part for part in reversed(self._parts) if part[1] <= document)
-        postings = (block.document == document - base).nonzero()[0].astype(block.starts.dtype)
-        terms: Array = block.terms[block.starts.searchsorted(postings, "right") - 1]
-        return terms
+        n = bisect_right(self._parts, document, key=attrgetter("base")) - 1
+        return self._corpus.contents[n].of(document - self._parts[n].base)
 
-    def look_up(self, terms: Array) -> "Lookup":
-        return Lookup(self._parts if len(terms) else [], terms)
-
-
-class Lookup:
-    """Where some terms stand in each block. `frequencies` counts the documents that have each."""
-
-    def __init__(self, parts: list[tuple[Block, int, int]], terms: Array) -> None:
-        self._parts = [(block, base, visible, *block.ranges(terms)) for block, base, visible in parts]
-        self.frequencies: Array = np.zeros(len(terms), np.int64)
-        for block, _, visible, first, counts in self._parts:
-            if visible < len(block.documents):
-                found = block.postings(first, counts)
-                self.frequencies += np.bincount(found.term[found.document < visible], minlength=len(terms))
-            else:
-                self.frequencies += counts
-
-    def postings(self, chosen: Array) -> Postings:
-        """The postings of the terms at the places `chosen`. `term` is a place in `chosen`."""
-        pieces = [Postings(*[np.zeros(0, np.int64)] * 3)]
-        for block, base, visible, first, counts in self._parts if len(chosen) else ():
-            found = block.postings(first[chosen], counts[chosen])
-            if visible < len(block.documents):
-                seen = found.document < visible
-                found = Postings(*(column[seen] for column in found))
-            pieces.append(found._replace(document=found.document.astype(np.int64) + base))
-        return Postings(*map(np.concatenate, zip(*pieces, strict=True)))
+    def look_up(self, terms: Array) -> Lookup:
+        return Lookup(self._parts, terms)

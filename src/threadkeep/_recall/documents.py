@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from enum import IntFlag
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from threadkeep._log import Row, from_micros
 from threadkeep._messages import INSTRUCTION_ROLES, said
 from threadkeep._recall.periods import periods
 from threadkeep._recall.quote import quoted_tokens
-from threadkeep._recall.terms import RUNS, normal, term_id, terms
+from threadkeep._recall.terms import RUNS, normal, term_id, term_ids, terms
 from threadkeep._tokens import PER_MESSAGE
 
 VERSION = 1
@@ -19,6 +20,7 @@ VERSION = 1
 
 MOST_INDEXED = 1_000_000
 _MOST_SCANNED = 500
+_PIECES = re.compile(r".{1,20000}\w{0,200}", re.DOTALL)  # As a list, the terms of a text take 50 times its size.
 
 FIELDS = np.dtype(
     [
@@ -76,8 +78,7 @@ def analyse(row: Row) -> Document | None:
     """None for an entry that can never be recalled."""
     if not recallable(row) or not (text := said(row.message)[:MOST_INDEXED].strip()):
         return None
-    role, found = row.message["role"], terms(text)
-    counted = Counter(map(term_id, found))
+    role, counted = row.message["role"], Counter(term_ids(chain.from_iterable(map(terms, _PIECES.findall(text)))))
     ends = normal(text if len(text) <= 2 * _MOST_SCANNED else f"{text[:_MOST_SCANNED]} {text[-_MOST_SCANNED:]}")
     traits = sum(trait for trait, pattern in _PATTERNS.items() if pattern.search(ends))
     traits += Trait.USER.value if role == "user" else 0
@@ -85,5 +86,6 @@ def analyse(row: Row) -> Document | None:
     first, end = (day.toordinal() for day in named[0][0]) if named else (0, 0)
     speaker = 0 if role == "tool" else speaker_id(row.message.get("name") or "")
     tokens = quoted_tokens(text, row.tokens - PER_MESSAGE, bool(speaker)) + 2 * len(row.message.get("tool_calls") or ())
-    fields = (row.id, row.session, row.at // 10**6, tokens, len(found), text_digest(text), speaker, first, end, traits)
+    length = counted.total()
+    fields = (row.id, row.session, row.at // 10**6, tokens, length, text_digest(text), speaker, first, end, traits)
     return Document(fields, list(counted), list(counted.values()))

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from threadkeep._recall import bm25
-from threadkeep._recall.block import Array, Postings
+from threadkeep._recall.block import Array
 from threadkeep._recall.corpus import Snapshot
-from threadkeep._recall.terms import term_id
+from threadkeep._recall.lookup import Postings
+from threadkeep._recall.terms import term_ids
 
 _LINK_POSTINGS = 1500
 _MOST_SHARED = 60  # A term in more messages than this does not single out a person or a thing.
@@ -37,8 +38,10 @@ class Links(NamedTuple):
 
 def match(snapshot: Snapshot, wanted: dict[str, float], most_terms: int, most_postings: int) -> Matches:
     """Rare terms first: those too common for the allowance of postings say little anyway."""
+    if not wanted:
+        return Matches([], np.zeros(0), Postings(*np.zeros((3, 0), np.int64)), np.zeros(snapshot.size + 1))
     words = list(wanted)
-    lookup = snapshot.look_up(np.array([term_id(word) for word in words], np.uint32))
+    lookup = snapshot.look_up(np.fromiter(term_ids(words), np.uint32))
     frequencies = lookup.frequencies
     weights = bm25.rarity(frequencies, snapshot.size) * np.array(list(wanted.values())) * (frequencies > 0)
     chosen = _affordable(
@@ -61,7 +64,7 @@ def follow(snapshot: Snapshot, sources: Array, scores: Array, asked: list[str]) 
     terms, source = np.concatenate([np.zeros(0, np.uint32), *held]), np.arange(len(held)).repeat(sizes)
     lookup = snapshot.look_up(terms)
     frequencies = lookup.frequencies
-    known = (terms[:, None] == np.array([term_id(word) for word in asked], np.uint32)).any(1)
+    known = (np.fromiter(term_ids(asked), np.uint32)[:, None] == terms).any(0)
     usable = ((frequencies > 1) & (frequencies <= _MOST_SHARED) & ~known).nonzero()[0]
     chosen = _affordable(usable[frequencies[usable].argsort(kind="stable")], frequencies, _LINK_POSTINGS)
     found = lookup.postings(chosen)
@@ -70,8 +73,9 @@ def follow(snapshot: Snapshot, sources: Array, scores: Array, asked: list[str]) 
     cells = origin * len(documents) + documents.searchsorted(found.document)
     overlap = np.bincount(cells, rarity, len(held) * len(documents)).reshape(len(held), len(documents))
     # High powers favour the best source, and a document that shares a whole name over many that share a part.
-    steps, start = overlap**6 / np.maximum((overlap**6).sum(1, keepdims=True), 1e-9), standing**6
-    chance = (start / max(start.sum(), 1e-9) * np.minimum(1, 25 / (sizes + 1))) @ steps
+    steps, start = np.square(overlap * overlap * overlap), standing**6
+    taken = start / max(start.sum(), 1e-9) * np.minimum(1, 25 / (sizes + 1))
+    chance = weighted(steps, taken / np.maximum(steps.sum(1), 1e-9))
     apart = snapshot["sitting"][sources][:, None] != snapshot["sitting"][documents]
     distant = (overlap * apart * (standing**2 / np.sqrt(sizes + 5))[:, None]).max(0, initial=0)
     return Links(documents, chance, distant)
@@ -81,12 +85,16 @@ def _affordable(order: Array, frequencies: Array, postings: int) -> Array:
     return order[: max(int(frequencies[order].cumsum().searchsorted(postings, "right")), 1)]
 
 
+def weighted(rows: Array, weights: Array) -> Array:
+    """The weighted sum of `rows`. Not with `@`, whose BLAS threads take longer to wake than the sum does."""
+    total: Array = np.einsum("i,ij->j", weights, rows)
+    return total
+
+
 def distinct(numbers: Array) -> Array:
     """The different values, ascending."""
     ordered = np.sort(numbers)
-    first = np.ones(len(ordered), bool)
-    first[1:] = ordered[1:] != ordered[:-1]
-    return ordered[first]
+    return np.concatenate([ordered[:1], ordered[1:].compress(ordered[1:] != ordered[:-1])])
 
 
 def best(documents: Array, scores: Array, amount: int) -> Array:

@@ -1,5 +1,6 @@
 """The ranker: one weighted sum of signals, for every language and every store."""
 
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -25,8 +26,9 @@ class Ranking(NamedTuple):
     term_weights: dict[str, float]
 
     def reasons(self, place: int) -> dict[str, float]:
-        shares = zip(_NAMES, self.shares[place].tolist(), strict=True)
-        return dict(sorted((pair for pair in shares if pair[1]), key=lambda pair: -pair[1]))
+        shares = self.shares[place].tolist()
+        shown = filter(itemgetter(1), zip(_NAMES, shares, strict=True))
+        return dict(sorted(shown, key=itemgetter(1), reverse=True))
 
     def by(self, value: Array) -> list[int]:
         """Places in order of falling `value`. Of equals, the newer comes first."""

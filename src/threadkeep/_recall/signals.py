@@ -7,6 +7,7 @@ import numpy as np
 from threadkeep._recall.block import Array
 from threadkeep._recall.candidates import REACH, Candidates
 from threadkeep._recall.documents import Trait
+from threadkeep._recall.matching import weighted
 
 Signal = Callable[[Candidates], Array | float]
 
@@ -31,19 +32,19 @@ def words(c: Candidates) -> Array:
 
 def rare_word(c: Candidates) -> Array:
     """The rarest of the question's terms that it has."""
-    found: Array = ((c.frequencies[REACH] > 0) * _relative(c.matches.weights)).max(1, initial=0)
+    found: Array = (c.has_term * _relative(c.matches.weights)[:, None]).max(0, initial=0)
     return found
 
 
 def first_mention(c: Candidates) -> Array:
     """It has terms of the question that the two messages before it lack: it brought the subject up."""
-    return _relative(((c.frequencies[REACH] > 0) & ~c.frequencies[:REACH].any(0)) @ c.matches.weights)
+    return _relative(weighted(c.has_term & ~c.frequencies[:, :REACH].any(1), c.matches.weights))
 
 
 def passage(c: Candidates) -> Array:
     """BM25 of the five messages around it, trusted as far as any one message covers the question."""
     weights = c.matches.weights
-    found: Array = c.passage_scores * ((c.frequencies[REACH] > 0) @ weights).max() / max(weights.sum(), 1e-9)
+    found: Array = c.passage_scores * weighted(c.has_term, weights).max() / max(weights.sum(), 1e-9)
     return found
 
 
@@ -103,12 +104,12 @@ def period(c: Candidates) -> Array:
     return nearest
 
 
-def names_period(c: Candidates) -> Array | float:
+def names_period(c: Candidates) -> Array:
     """Its own "yesterday" or "三月", read against its date, falls in a period that the question names."""
-    first, end, inside = c.column("names_first"), c.column("names_end"), 0.0
+    first, end, inside = c.column("names_first"), c.column("names_end"), np.zeros(len(c.documents), bool)
     for asked in c.query.periods:
         overlaps = (first < asked.end.toordinal()) & (end > asked.first.toordinal())
-        inside = np.maximum(inside, overlaps & (end - first <= max(32, (asked.end - asked.first).days)))
+        inside |= overlaps & (end - first <= max(32, (asked.end - asked.first).days))
     return inside
 
 

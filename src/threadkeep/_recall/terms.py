@@ -4,6 +4,7 @@ import re
 import threading
 import unicodedata
 import zlib
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from operator import add
 
@@ -57,6 +58,11 @@ def terms(text: str) -> list[str]:
 
 def term_id(term: str) -> int:
     return zlib.crc32(term.encode("utf-8", "surrogatepass"))
+
+
+def term_ids(found: Iterable[str]) -> Iterator[int]:
+    """`term_id` of each of what `terms` gave, several times faster."""
+    return map(zlib.crc32, map(str.encode, found))
 
 
 @lru_cache(maxsize=2**16)
