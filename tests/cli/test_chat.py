@@ -196,3 +196,35 @@ def test_ollama_truncates_silently_and_the_user_is_warned(run, scripted, memory,
     within = run("What is a harvest?\n", *model, "--budget", str(CONTEXT_LENGTH // 2))
     assert within.exit_code == 0
     assert "truncated" not in within.stderr
+
+
+def test_a_fact_is_in_later_sessions_until_it_is_forgotten(run, scripted, memory):
+    assert "最喜欢的颜色是蓝色" in run("/remember 小明最喜欢的颜色是蓝色\n/facts\n", "--user", "小明").stdout
+    [fact] = memory.facts(user="小明")
+    result = run(f"/new\n你好\n/forget 蓝色\n/forget 999\n/forget {fact.id}\n再见\n", "--user", "小明")
+    assert ["蓝色" in sent.text for sent in scripted.requests] == [True, False]
+    assert result.stderr.count("Error: ") == 2
+
+
+def test_facts_need_a_user(run):
+    assert run("/remember 蓝色\n/facts\n/forget 1\n").stderr.count("--user NAME") == 3
+
+
+def test_the_summary_is_finished_on_leaving_and_sent_by_the_next_run(run, scripted, memory):
+    fill(memory.session("s"), 40)
+    scripted.default = lambda sent: "OK" if sent.body.get("stream") else Say("他们沿河散步", delay=0.1)
+    result = run("第一问\n/context\n", "--summarize", "--budget", "800")
+    assert "Summary calls in this run: " in result.stdout
+    assert "not finished" not in result.stderr
+    run("第二问\n", "--budget", "800")
+    assert "他们沿河散步" in scripted.requests[-1].messages[0]["content"]
+
+
+@pytest.mark.parametrize("summary", [Say(hold_after=0), Fail(500)])
+def test_leaving_does_not_depend_on_the_summary(run, scripted, memory, monkeypatch, summary):
+    monkeypatch.setattr("threadkeep._cli.chat._FLUSH_SECONDS", 0.1)
+    fill(memory.session("s"), 40)
+    scripted.default = lambda sent: "OK" if sent.body.get("stream") else summary
+    result = run("第一问\n", "--summarize", "--budget", "800")
+    assert (result.exit_code, result.stdout) == (0, "OK\n")
+    assert "The summary is not finished" in result.stderr

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from tests.support.messages import exchanges
 from tests.support.scripted import Relay, Say
 from threadkeep import Memory
 
@@ -86,3 +87,20 @@ def test_after_a_restart_the_earlier_turns_reach_a_real_model(ollama, scripted, 
         ("assistant", reply),
         ("user", "What do I keep?"),
     ]
+
+
+def test_ctrl_c_skips_the_wait_for_a_summary(scripted, tmp_path):
+    with Memory(tmp_path / "memory.db") as memory:
+        memory.session("s").add(exchanges(80))
+    scripted.default = lambda sent: "OK" if sent.body.get("stream") else Say(hold_after=0)
+    env = os.environ | {"OPENAI_BASE_URL": scripted.url, "TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1"}
+    arguments = [*CHAT[1:], "--model", "small", "--summarize", "--budget", "800"]
+    with pexpect.spawn(CHAT[0], arguments, env=env, cwd=tmp_path, encoding="utf-8", timeout=60) as child:
+        child.expect_exact(EDITING)
+        press(child, "你好\r", then="OK")
+        child.send(CTRL_D)
+        child.expect_exact("Ctrl-C skips it")
+        child.send(CTRL_C)
+        child.expect_exact("not finished", timeout=20)
+        child.expect(pexpect.EOF)
+        assert child.wait() == 0

@@ -19,6 +19,9 @@ _COMMANDS = {
     "show": "browse",
     "search": "browse",
     "context": "browse",
+    "remember": "facts",
+    "facts": "facts",
+    "forget": "forget",
     "reindex": "reindex",
 }
 

@@ -2,21 +2,23 @@
 
 import math
 import sys
-from contextlib import closing
+import threading
+from concurrent.futures import Future, wait
+from contextlib import suppress
 
 import click
 
-from threadkeep import Memory
+from threadkeep import Agent, Memory
+from threadkeep._agent.agent import BUDGET, OLLAMA_BUDGET
 from threadkeep._cli import options
 from threadkeep._cli.chat_input import Keyboard, Pipe
-from threadkeep._cli.chat_loop import COMMANDS, Loop, Screen, new_session_id
+from threadkeep._cli.chat_loop import COMMANDS, INTERRUPTED, Loop, Screen, new_session_id
 from threadkeep._extras import needs
-from threadkeep._models.chat import ChatModel
 from threadkeep._models.endpoints import endpoint_for
-from threadkeep._turns import Turns
+from threadkeep.errors import ThreadkeepError
 
-_BUDGET = 8000
-_OLLAMA_BUDGET = 3000  # Ollama serves 4,096 tokens on most machines, and the reply needs room too.
+_FLUSH_SECONDS = 30.0
+_QUIET_SECONDS = 0.5
 
 
 @click.command()
@@ -30,9 +32,10 @@ _OLLAMA_BUDGET = 3000  # Ollama serves 4,096 tokens on most machines, and the re
 @options.option(
     "--budget",
     type=click.IntRange(min=1),
-    help=f"The most tokens in a prompt: by default {_BUDGET}, or {_OLLAMA_BUDGET} with ollama:NAME.",
+    help=f"The most tokens in a prompt: by default {BUDGET}, or {OLLAMA_BUDGET} with ollama:NAME.",
 )
 @options.option("--temperature", type=click.FloatRange(0, 2), help="By default, the model's own.")
+@options.option("--summarize", is_flag=True, help="Have the model keep a summary of what leaves the prompt.")
 @options.store
 @options.user
 @options.session
@@ -43,6 +46,7 @@ def chat(
     system: str | None,
     budget: int | None,
     temperature: float | None,
+    summarize: bool,
     store: str,
     user: str | None,
     session: str | None,
@@ -56,20 +60,37 @@ def chat(
     """
     if temperature is not None and math.isnan(temperature):
         raise click.BadParameter("nan is not a number from 0 to 2.", param_hint="--temperature")
-    endpoint = endpoint_for(model)
+    endpoint_for(model)  # A bad model string leaves no new store behind.
     with needs("chat"):
         import openai  # noqa: F401 (asked for here, so that the error names the extra that has all of chat)
     source = Keyboard(COMMANDS) if sys.stdin.isatty() else Pipe()
     screen = Screen()
-    with closing(ChatModel(endpoint)) as client, Memory(store, embedder=embedder, index=index) as memory:
+    with (
+        Memory(store, summarizer=model if summarize else None, embedder=embedder, index=index) as memory,
+        Agent(model, instructions=system, memory=memory, budget=budget, temperature=temperature) as agent,
+    ):
         if session is None:
             session = next((info.id for info in memory.sessions(user)), None) or new_session_id()
-        turns = Turns(
-            client,
-            budget=budget or (_OLLAMA_BUDGET if endpoint.provider == "ollama" else _BUDGET),
-            system=system,
-            options={"temperature": temperature},
-            warn=screen.warn,
-        )
-        status = Loop(memory, memory.session(session, user), turns, source, screen).run()
+        status = Loop(agent, memory.session(session, user), source, screen, summarize=summarize).run()
+        if summarize and status != INTERRUPTED:
+            _finish_summary(memory, screen)
     sys.exit(status)
+
+
+def _finish_summary(memory: Memory, screen: Screen) -> None:
+    """Wait a while for it. Leaving without it loses nothing, since the next run takes it up."""
+    flushed = Future[bool]()
+
+    def flush() -> None:
+        try:
+            flushed.set_result(memory.flush())
+        except ThreadkeepError:  # As when the memory has closed meanwhile.
+            flushed.set_result(False)
+
+    threading.Thread(target=flush, name="threadkeep-flush", daemon=True).start()
+    with suppress(TimeoutError, KeyboardInterrupt):
+        if not wait([flushed], _QUIET_SECONDS).done:
+            screen.note(f"Finishing the summary, for up to {_FLUSH_SECONDS:g} s. Ctrl-C skips it.")
+        if flushed.result(_FLUSH_SECONDS):
+            return
+    screen.warn("The summary is not finished. Every message is saved, and the next run takes it up.")

@@ -7,23 +7,30 @@ from datetime import datetime
 
 import click
 
-from threadkeep import Memory, Session
+from threadkeep import Agent, Session
+from threadkeep._agent.running import Runner
 from threadkeep._cli import display
 from threadkeep._cli.chat_input import Keyboard, Pipe
+from threadkeep._cli.facts import show_facts
+from threadkeep._cli.forget import forget_fact
 from threadkeep._cli.terminal import printable
 from threadkeep._messages import said, speaker
-from threadkeep._turns import Turns
+from threadkeep._models.stream import Delta
 from threadkeep.errors import InputError, ThreadkeepError
 
 COMMANDS = {
     "/context": ("[QUESTION]", "Show the prompt as it stands, or as it would be for a question."),
     "/search": ("QUERY", "Search what was said."),
+    "/remember": ("TEXT", "Keep a fact for all of this user's sessions."),
+    "/facts": ("", "List the facts."),
+    "/forget": ("ID", "Erase a fact for good."),
     "/new": ("", "Start a new session. This one is kept."),
     "/sessions": ("", "List the sessions. Resume one with --session."),
     "/clear": ("", "Delete this session's messages for good."),
     "/help": ("", "Show this list."),
     "/exit": ("", "Leave; so do exit, quit and Ctrl-D."),
 }
+INTERRUPTED = 130
 _KEYS = "Ctrl-C stops a reply. Alt-Enter starts a new line. A space before a command sends it as text."
 _COMMAND = re.compile(r"(/[A-Za-z]+)(?:\s+(.*))?", re.DOTALL)
 # The first half of a line ending or of a surrogate pair, which the next piece may complete.
@@ -65,14 +72,18 @@ class Screen:
 
 
 class Loop:
-    def __init__(self, memory: Memory, session: Session, turns: Turns, source: Keyboard | Pipe, screen: Screen) -> None:
-        self._memory, self._session, self._turns = memory, session, turns
+    def __init__(
+        self, agent: Agent, session: Session, source: Keyboard | Pipe, screen: Screen, *, summarize: bool
+    ) -> None:
+        agent._turns.warn = screen.warn
+        self._agent, self._memory, self._session, self._summarize = agent, agent.memory, session, summarize
         self._source, self._screen = source, screen
         self._saved = False
 
     def run(self) -> int:
         """Talk until the user leaves. Returns the exit status, which tells a script whether every line worked."""
-        self._turns.preview(self._session)  # A budget too small for the system text would fail every turn.
+        # A budget too small for the system text would fail every turn.
+        self._agent._preview(None, self._session.id, self._session.user)
         self._greet()
         interactive, status = self._source.interactive, 0
         while True:
@@ -85,7 +96,7 @@ class Loop:
                 stopped = "Stopped. Your message and any reply so far are saved."
                 self._screen.note(stopped if self._saved else "To leave, type /exit or Ctrl-D on an empty line.")
                 if not interactive:
-                    return 130
+                    return INTERRUPTED
             except ThreadkeepError as error:
                 self._screen.note(f"Error: {error}{' Your message is saved.' if self._saved else ''}", "red")
                 status = 1
@@ -95,7 +106,7 @@ class Loop:
         count = info.messages if info else 0
         state = f"Resumed session {self._session.id} ({_messages(count)})" if count else f"Session {self._session.id}"
         hint = " Type /help for the commands." if self._source.interactive else ""
-        self._screen.note(f"{state} with {self._turns.model.endpoint.model}.{hint}")
+        self._screen.note(f"{state} with {self._agent._turns.model.endpoint.model}.{hint}")
         for message in self._session.messages(last=2 if self._source.interactive else 0):
             text = " ".join(said(message).split())
             self._screen.note(f"  {speaker(message)}: {text[:_RECAP]}{'…' if len(text) > _RECAP else ''}")
@@ -109,15 +120,15 @@ class Loop:
             self._say(line)
 
     def _say(self, text: str) -> None:
-        self._turns.ask(self._session, text)
-        self._saved = True
         quiet = self._source.interactive
-        with closing(self._turns.answer(self._session)) as deltas:
-            for delta in deltas:
-                if quiet and delta.reasoning:
-                    self._screen.note("Thinking…")
-                quiet = False
-                self._screen.write(delta.text)
+        with closing(self._agent._events(text, self._session.id, self._session.user, Runner())) as events:
+            for delta in events:
+                self._saved = True
+                if isinstance(delta, Delta) and any(delta):
+                    if quiet and delta.reasoning:
+                        self._screen.note("Thinking…")
+                    quiet = False
+                    self._screen.write(delta.text)
         self._screen.end_line()
 
     def _command(self, name: str, argument: str) -> None:
@@ -129,7 +140,15 @@ class Loop:
         session, console = self._session, self._screen.console
         match name:
             case "/context":
-                display.show_context(console, self._turns.preview(session, argument or None))
+                self._show_context(argument or None)
+            case "/remember":
+                self._screen.note(f"Remembered as fact {self._memory.remember(argument, user=self._user()).id}.")
+            case "/facts":
+                show_facts(console, self._memory.facts(user=self._user()))
+            case "/forget":
+                if not re.fullmatch(r"\d{1,18}", argument):
+                    raise InputError("Type it as: /forget ID, with an id from /facts.")
+                self._screen.note(forget_fact(self._memory, self._user(), int(argument), self._source.confirm))
             case "/search":
                 scope = session.id if session.user is None else None
                 display.show_hits(console, self._memory.search(argument, user=session.user, session=scope))
@@ -145,6 +164,21 @@ class Loop:
                 click.echo(_KEYS)
             case "/exit":
                 raise EOFError
+
+    def _user(self) -> str:
+        if self._session.user is None:
+            raise InputError("Facts belong to a user. Start the chat with --user NAME.")
+        return self._session.user
+
+    def _show_context(self, question: str | None) -> None:
+        console = self._screen.console
+        display.show_context(console, self._agent._preview(question, self._session.id, self._session.user))
+        if self._summarize:
+            spent = (
+                "Summary calls in this run: {summary_calls:,} ({summary_failures:,} failed), "
+                "{summary_input_tokens:,} tokens in, {summary_output_tokens:,} out"
+            )
+            console.print(spent.format_map(self._memory.usage()), soft_wrap=True)
 
     def _new(self) -> None:
         fresh = self._memory.session(new_session_id(), self._session.user)

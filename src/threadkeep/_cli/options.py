@@ -17,6 +17,7 @@ def option(flag: str, *names: str, also: str | None = None, **settings: Any) -> 
 
 store = option("--store", default="memory.db", help="A path, or file:PATH.")
 user = option("--user", help="Whose memory it is. Without it, sessions are anonymous.")
+required_user = option("--user", required=True, help="Whose memory it is.")
 session = option("--session", help="The session's id.")
 embedder = option(
     "--embedder", help="Recall by meaning too: openai:MODEL, dashscope:MODEL, ollama:MODEL or local:REPO."

@@ -1,0 +1,184 @@
+"""`Agent`: a model, a memory and some tools."""
+
+import os
+from collections import Counter
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping, Sequence
+from contextlib import aclosing, closing
+from functools import partial
+from typing import Any, Self
+
+from threadkeep import _checks, _messages
+from threadkeep._agent.floor import Floors
+from threadkeep._agent.functions import Function
+from threadkeep._agent.running import Runner, in_threads
+from threadkeep._agent.toolbox import Toolbox
+from threadkeep._agent.turns import Answer, Turn, Turns
+from threadkeep._async import AsyncMemory
+from threadkeep._context.providers import provider_named
+from threadkeep._json import plain
+from threadkeep._memory import Memory
+from threadkeep._models.chat import ChatModel
+from threadkeep._models.endpoints import endpoint_for
+from threadkeep._models.stream import Delta
+from threadkeep._records import Context
+from threadkeep._settled import settled
+from threadkeep._tools.arguments import TOOLS
+from threadkeep._tools.memory import MemoryTools
+from threadkeep.errors import InputError
+
+Content = str | Sequence[Mapping[str, Any]]
+
+BUDGET = 8000
+OLLAMA_BUDGET = 3000  # Ollama serves 4,096 tokens on most machines, and the reply needs room too.
+
+# Names that would go to the server as options, though they are surely meant for something else.
+_MISPLACED = {
+    "system": "Pass instructions=",
+    "stream": "Call stream() or astream()",
+    "messages": "Add them to a session of the memory",
+    **dict.fromkeys(["session", "user"], "Pass it with each call"),
+    **dict.fromkeys(["summarizer", "embedder", "tokenizer", "index"], "Give it to Memory, and pass that as memory="),
+}
+
+
+class Agent:
+    """Talks to a model and remembers. One agent serves many people, from many threads or tasks at once.
+
+    Args:
+        model: `"openai:NAME"`, `"deepseek:NAME"`, `"dashscope:NAME"`, `"ollama:NAME"`, or a bare name.
+        instructions: The system text.
+        memory: A `Memory`, an `AsyncMemory`, or a store to open, which then closes with the agent.
+        tools: Plain or async functions that the model may call.
+        memory_tools: Also give the model `Memory.tools`, bound to the user of each call.
+        budget: The most tokens in a prompt; by default 8,000, or 3,000 on Ollama.
+        max_steps: The most calls to the model in one turn. The last is told to answer without tools.
+        provider: Whose rules the prompt follows, if `model` does not tell.
+        base_url: The server, if it is not the provider's usual one.
+        api_key: By default, the provider's usual variable.
+        timeout: The seconds of silence after which to give up on the server.
+        options: Fields of every request, such as `temperature`.
+    """
+
+    def __init__(
+        self,
+        model: str,
+        *,
+        instructions: str | None = None,
+        memory: Memory | AsyncMemory | str | os.PathLike[str] = ":memory:",
+        tools: Iterable[Callable[..., Any]] = (),
+        memory_tools: bool = False,
+        budget: int | None = None,
+        max_steps: int = 10,
+        provider: str | None = None,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        timeout: float = 300.0,
+        **options: Any,
+    ) -> None:
+        _checks.secret(api_key, "api_key")
+        endpoint = endpoint_for(model, base_url=_checks.optional_identifier(base_url, "base_url"), api_key=api_key)
+        provider_named(provider)
+        usual_budget = OLLAMA_BUDGET if endpoint.provider == "ollama" else BUDGET
+        self._functions = _functions(tools, TOOLS if memory_tools else ())
+        self._memory_tools, self._floors = bool(memory_tools), Floors()
+        self._turns = Turns(
+            budget=_checks.optional_number(budget, "budget", 1) or usual_budget,
+            system=None if instructions is None else _checks.text(instructions, "instructions"),
+            provider=provider or endpoint.provider,
+            max_steps=_checks.number(max_steps, "max_steps", 1),
+            options=_request_fields(options),
+            model=ChatModel(endpoint, timeout=_checks.seconds(timeout, "timeout")),
+        )
+        given = memory.sync if isinstance(memory, AsyncMemory) else memory
+        self._memory = given if isinstance(given, Memory) else Memory(given)
+        self._owns_memory = self._memory is not given
+
+    @property
+    def memory(self) -> Memory:
+        return self._memory
+
+    def run(self, text: Content, *, session: str, user: str | None = None) -> str:
+        """Take one turn, and return the model's answer. `text` is a string or a list of content parts.
+
+        Raises:
+            ModelError: The model failed, or reached `max_steps`. What was said so far is stored.
+        """
+        return "".join(self._pieces(text, session, user, Answer, Runner()))
+
+    def stream(self, text: Content, *, session: str, user: str | None = None) -> Generator[str, None, None]:
+        """As `run`, but yields all that the model says as it comes. Closing it early keeps the part that came."""
+        return self._pieces(text, session, user, Delta, Runner())
+
+    async def arun(self, text: Content, *, session: str, user: str | None = None) -> str:
+        """`run`, awaited. A cancellation keeps the part of the reply that came."""
+        async with aclosing(in_threads(partial(self._pieces, text, session, user, Answer))) as pieces:
+            return "".join([piece async for piece in pieces])
+
+    def astream(self, text: Content, *, session: str, user: str | None = None) -> AsyncGenerator[str, None]:
+        """`stream`, for `async for`."""
+        return in_threads(partial(self._pieces, text, session, user, Delta))
+
+    def close(self) -> None:
+        """Release the connections, and the store if the agent opened it. Closing twice does no harm."""
+        try:
+            self._floors.end_unread()
+        finally:
+            self._turns.model.close()
+            if self._owns_memory:
+                self._memory.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await settled(self.close)
+
+    def _pieces(
+        self, text: Content, session: str, user: str | None, kind: type[Delta | Answer], runner: Runner
+    ) -> Generator[str, None, None]:
+        with closing(self._events(text, session, user, runner)) as events:
+            yield from (event.text for event in events if isinstance(event, kind) and event.text)
+
+    def _events(
+        self, text: Content, session: str, user: str | None, runner: Runner
+    ) -> Generator[Delta | Answer, None, None]:
+        question = _messages.check({"role": "user", "content": text}, "text")
+        if not question["content"]:
+            raise InputError("text is empty. Pass a string or a list of content parts.")
+        turn = self._turn(session, user, runner)
+        return self._floors.holding((user, session), self._turns.take(turn, question), runner)
+
+    def _preview(self, question: str | None, session: str, user: str | None) -> Context:
+        turn = self._turn(session, user, Runner())
+        return self._turns.context(turn, self._turns.budget, question=question, preview=True)
+
+    def _turn(self, session: str, user: str | None, runner: Runner) -> Turn:
+        # Their results are kept small enough not to be clipped in turn.
+        bound = MemoryTools(self._memory, user, session, self._turns.budget // 5) if self._memory_tools else None
+        return Turn(self._memory.session(session, user), Toolbox(self._functions, bound), runner)
+
+
+def _functions(tools: Iterable[Callable[..., Any]], taken: Iterable[str]) -> list[Function]:
+    if not isinstance(tools, Iterable):
+        raise InputError(f"tools is {_checks.shown(tools)}. Pass a list of functions.")
+    functions = [Function(tool) for tool in tools]
+    for name, times in Counter([*taken, *(each.name for each in functions)]).items():
+        if times > 1:
+            raise InputError(f"Two tools are named {name}. Rename one.")
+    return functions
+
+
+def _request_fields(options: dict[str, Any]) -> dict[str, Any]:
+    """`extra_body` is unpacked, as the OpenAI SDK does."""
+    for name in sorted(options.keys() & _MISPLACED):
+        raise InputError(f"Agent has no option {name}. {_MISPLACED[name]}.")
+    fields: dict[str, Any] = plain(options, "options")
+    if isinstance(fields.get("extra_body"), dict):
+        fields |= fields.pop("extra_body")
+    return fields

@@ -1,0 +1,171 @@
+"""One turn: store the question, then build a prompt, call the model and run its tools until it answers."""
+
+import logging
+from collections.abc import Callable, Generator
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from threadkeep._agent.running import Runner
+from threadkeep._agent.toolbox import Toolbox
+from threadkeep._messages import Message, text_of
+from threadkeep._models.chat import ChatModel
+from threadkeep._models.overflow import PromptTooLongError, was_truncated
+from threadkeep._models.stream import Delta, Joiner, Reply
+from threadkeep._records import Context
+from threadkeep._session import Session
+from threadkeep._tools.calls import failure
+from threadkeep.errors import BudgetError, ModelError
+
+_RETRIES = 4
+_SHRINK = 0.6
+_NOT_RUN = "This call was not run."
+_STOPPED = "This call was interrupted. It may or may not have run."
+
+
+class Turn(NamedTuple):
+    """What differs from one call of an agent to the next."""
+
+    session: Session
+    tools: Toolbox
+    runner: Runner
+
+
+class Answer(NamedTuple):
+    """The end of a turn: the text of the model's last message."""
+
+    text: str
+
+
+@dataclass(kw_only=True)
+class Turns:
+    """Takes turns with one model, in any session.
+
+    Attributes:
+        budget: The most tokens for a prompt. It falls for good once the server takes only a shorter one.
+        options: Fields for each request.
+        warn: Given one sentence for each thing that the user should know and that did not stop the turn.
+    """
+
+    model: ChatModel
+    budget: int
+    system: str | None
+    provider: str | None
+    max_steps: int
+    options: dict[str, Any]
+    warn: Callable[[str], None] = logging.getLogger("threadkeep").warning
+
+    def take(self, turn: Turn, question: Message) -> Generator[Delta | Answer, None, None]:
+        """Yields an empty `Delta` once the question is stored, then the text as it comes, and last the `Answer`.
+
+        Whatever ends it early (an error, an interrupt, closing the generator), the part of a reply that came is
+        stored with `cut_short` in its metadata, and every stored call has a result.
+        """
+        if turn.session.messages(last=1) != [question]:  # Otherwise it is a second try at one that got no reply.
+            turn.session.add(question)
+        yield Delta()
+        lead = ""
+        for left in reversed(range(self.max_steps)):
+            options = self.options | {"tools": turn.tools.schemas}
+            if turn.tools.schemas and not left:
+                options["tool_choice"] = "none"
+            reply = yield from self._step(turn, options, lead)
+            text, calls = text_of(reply.message), reply.message.get("tool_calls", [])
+            if reply.cut_short or not calls:
+                break
+            self._answer_calls(turn, calls, run=bool(left))
+            lead = "\n\n" if text else lead
+        else:
+            raise ModelError(
+                f"{self.model.endpoint.model} was still calling tools after {self.max_steps} steps. "
+                "Ask it to go on, or raise max_steps."
+            )
+        if not text and isinstance(refusal := reply.message.get("refusal"), str) and (text := refusal):
+            yield Delta(lead + text)
+        if not text:
+            raise self._empty(reply)
+        yield Answer(text)
+
+    def context(self, turn: Turn, budget: int, **more: Any) -> Context:
+        tools = turn.tools.schemas
+        return turn.session.context(budget=budget, system=self.system, tools=tools, provider=self.provider, **more)
+
+    def _step(self, turn: Turn, options: dict[str, Any], lead: str) -> Generator[Delta, None, Reply]:
+        """Stream the model's next message, with `lead` before its text, and store it."""
+        budget, retries = self.budget, _RETRIES
+        context = self.context(turn, budget)
+        while True:
+            joiner = Joiner()
+            try:
+                with closing(self._stream(turn, context, options, joiner)) as deltas:
+                    for delta in deltas:
+                        yield delta._replace(text=lead + delta.text) if delta.text else delta
+                        lead = "" if delta.text else lead
+                break
+            except PromptTooLongError as refused:
+                if not retries or not joiner.reply().empty:
+                    raise
+                budget, retries = int(context.tokens * _SHRINK), retries - 1
+                try:
+                    context = self.context(turn, budget)
+                except BudgetError:
+                    raise refused from None
+        reply, endpoint = joiner.reply(), self.model.endpoint
+        if reply.finish_reason is None:
+            raise ModelError(f"{endpoint.host} stopped before the reply was complete. Try again.")
+        if reply.empty:
+            raise self._empty(reply)
+        if retries < _RETRIES:
+            self.budget = min(budget, self.budget)
+            self.warn(f"The prompt was too long for {endpoint.model}, so the budget is now {self.budget:,} tokens.")
+        self._report(context, reply)
+        return reply
+
+    def _stream(
+        self, turn: Turn, context: Context, options: dict[str, Any], joiner: Joiner
+    ) -> Generator[Delta, None, None]:
+        chunks, read_to_the_end = self.model.stream(context.messages, **options), False
+        try:
+            while (chunk := turn.runner.call(lambda: next(chunks, None))) is not None:
+                if any(delta := joiner.add(chunk)):
+                    yield delta
+            read_to_the_end = True
+        finally:
+            turn.runner.afterwards(chunks.close)
+            if not (reply := joiner.reply()).empty:
+                metadata = {"cut_short": reply.cut_short} if reply.cut_short else None
+                searchable = not turn.tools.only_consults_memory(reply.message)
+                turn.session.add(reply.message, metadata=metadata, searchable=searchable)
+                if reply.cut_short or not read_to_the_end:
+                    self._answer_calls(turn, reply.message.get("tool_calls", []), run=False)
+
+    def _answer_calls(self, turn: Turn, calls: list[dict[str, Any]], *, run: bool) -> None:
+        """Store a result for each call, each as soon as it is known."""
+        waiting = [failure(call, _NOT_RUN) for call in calls]
+        try:
+            for call in calls if run else ():
+                waiting[0] = failure(call, _STOPPED)
+                turn.session.add(turn.tools.call(call, turn.runner), searchable=turn.tools.is_news(call))
+                del waiting[0]
+        finally:
+            turn.session.add(waiting, searchable=False)
+
+    def _empty(self, reply: Reply) -> ModelError:
+        step = "Raise its limit on output tokens" if reply.finish_reason == "length" else "Try again"
+        return ModelError(
+            f"{self.model.endpoint.model} gave an empty reply (finish reason: {reply.finish_reason}). {step}."
+        )
+
+    def _report(self, context: Context, reply: Reply) -> None:
+        for sentence in context.degraded:
+            self.warn(sentence)
+        if context.clipped:
+            self.warn("A message was too long for the budget, so the model saw only part of it. It is stored whole.")
+        if was_truncated(context.messages, reply.prompt_tokens):
+            setting = " (OLLAMA_CONTEXT_LENGTH)" if self.model.endpoint.provider == "ollama" else ""
+            self.warn(
+                f"The server seems to have truncated the prompt: it read {reply.prompt_tokens:,} tokens of about "
+                f"{context.tokens:,}. Lower the budget, or raise the server's context length{setting}."
+            )
+        if reply.cut_short:
+            self.warn(f"The reply was cut short (finish reason: {reply.cut_short}).")

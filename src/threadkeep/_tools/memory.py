@@ -1,0 +1,222 @@
+"""`MemoryTools`: one user's memory, as tools for a model."""
+
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
+from functools import partial
+from itertools import islice
+from typing import Any, Protocol
+
+from threadkeep import _checks
+from threadkeep._context.clip import largest
+from threadkeep._engine.core import Core
+from threadkeep._json import dumps, plain
+from threadkeep._log import END, Address, Row, from_micros
+from threadkeep._messages import Message, said, speaker
+from threadkeep._recall.documents import recallable
+from threadkeep._recall.excerpt import excerpt
+from threadkeep._recall.facts import FactIndex
+from threadkeep._recall.quote import defuse
+from threadkeep._recall.terms import terms
+from threadkeep._records import Fact, Hit
+from threadkeep._settled import settled
+from threadkeep._tools.arguments import TOOLS, checked_arguments, schema_of
+from threadkeep._tools.calls import failure, result, unknown
+from threadkeep.errors import InputError, ThreadkeepError
+
+_MOST_TOKENS, _LEAST_TOKENS = 1000, 300
+_LONGEST_TEXT = 8 * _MOST_TOKENS  # In characters; only so that no more than this is ever measured.
+_HITS, _FACTS, _NEIGHBOURS = 5, 3, 2
+_PAGE, _PAGES, _SESSIONS = 50, 20, 5  # How far back a call id is looked for.
+_BEFORE_A_MATCH = 40
+_LEAST_TEXT = 16
+
+
+class _Memory(Protocol):
+    _core: Core
+
+    def search(self, query: str, *, user: str | None, session: str | None, limit: int) -> list[Hit]: ...
+    def remember(self, text: str, *, user: str, key: str | None) -> Fact: ...
+    def facts(self, *, user: str) -> list[Fact]: ...
+    def forget(self, *, user: str, fact: int) -> int: ...
+
+
+class MemoryTools:
+    """Tools that reach one user's memory, or one anonymous session's, and nothing else. Get them from `Memory.tools`.
+
+    Attributes:
+        names: The tools' names, to tell their calls from those of your own tools.
+        schemas: OpenAI tool schemas, for `tools=` of the request and of `Session.context`.
+    """
+
+    def __init__(self, memory: _Memory, user: str | None, session: str | None, tokens: int = _MOST_TOKENS) -> None:
+        if user is None and session is None:
+            raise InputError("Tools need a scope. Pass user=, session= or both.")
+        self._memory, self._store = memory, memory._core.store
+        self._address = Address(
+            _checks.optional_identifier(user, "user"), _checks.optional_identifier(session, "session") or ""
+        )
+        self._tokens = max(_LEAST_TOKENS, min(tokens, _MOST_TOKENS))
+        self.names = tuple(name for name, tool in TOOLS.items() if user is not None or not tool.needs_user)
+        self.schemas = [schema_of(name) for name in self.names]
+
+    def call(self, tool_call: Any) -> Message:
+        """Run a tool call, a dict or the SDK's object, and return the tool message. Add it with `searchable=False`.
+
+        Whatever the model got wrong, the message says so, in a text that starts with "Error:".
+        """
+        call = plain(tool_call, "tool_call")
+        if not isinstance(call, dict) or not isinstance(call.get("id"), str) or not call["id"]:
+            raise InputError(f"tool_call is {_checks.shown(tool_call)}. Pass one item of a reply's tool_calls.")
+        body = call["function"] if isinstance(call.get("function"), dict) else {}
+        if body.get("name") not in self.names:
+            return unknown(call, body.get("name"), self.names)
+        try:
+            return result(call, self._run(body["name"], body.get("arguments")))
+        except ThreadkeepError as error:
+            return failure(call, str(error))
+
+    async def acall(self, tool_call: Any) -> Message:
+        """`call`, awaited."""
+        return await settled(partial(self.call, tool_call))
+
+    def _run(self, name: str, arguments: object) -> str:
+        """The result of one of `names`, as JSON. Raises `InputError` for arguments that will not do."""
+        text: str = getattr(self, f"_{name}")(**checked_arguments(name, arguments))
+        return text
+
+    def _search_memory(self, query: str) -> str:
+        user, session = self._address
+        hits = self._memory.search(query, user=user, session=session if user is None else None, limit=_HITS)
+        facts, weights = self._facts_like(query), dict.fromkeys(terms(query), 1.0)
+        texts = [
+            hit.text if len(hit.text) <= _LONGEST_TEXT else excerpt(hit.text, weights, _LONGEST_TEXT) for hit in hits
+        ]
+
+        def found(size: int) -> dict[str, Any]:
+            parts = (text if len(text) <= size else excerpt(text, weights, size) for text in texts)
+            messages = [_quote(hit.id, hit.at, hit.speaker, part) for hit, part in zip(hits, parts, strict=True)]
+            return {"messages": messages} | ({"facts": [_fact(fact, size) for fact in facts]} if facts else {})
+
+        return self._fitted(found)
+
+    def _read_memory(
+        self, id: int | None = None, tool_call_id: str | None = None, offset: int = 0, find: str | None = None
+    ) -> str:
+        if id is None:
+            row = self._result_of(tool_call_id) if tool_call_id else None
+            if row is None:
+                # A provider may be sent other call ids than the stored ones, and some models are shown none.
+                if tool_call_id:
+                    raise InputError(
+                        f"No result has that tool_call_id. Pass the id of one of: {self._latest_results()}"
+                    )
+                return self._latest_results()
+            return self._page(row, offset, find, [], [])
+        with self._store.reading(self._address) as reader:
+            row = reader.by_id([id]).get(id)
+            if row is None or not (recallable(row) or (_is_result(row) and row.session == reader.head.session)):
+                raise InputError(f"There is no message {id}. Take an id from search_memory.")
+            reader.head = reader.head._replace(session=row.session)
+            before = reader.rows(before=id, limit=_PAGE, newest=True) if not (offset or find) else []
+            after = reader.rows(after=id, limit=_PAGE) if not (offset or find) else []
+        before, after = list(filter(recallable, before)), list(filter(recallable, after))
+        return self._page(row, offset, find, before[-_NEIGHBOURS:], after[:_NEIGHBOURS])
+
+    def _remember(self, text: str, key: str | None = None) -> str:
+        fact = self._memory.remember(text, user=self._address.user or "", key=key)
+        return dumps({"remembered": fact.id})
+
+    def _forget_fact(self, text: str | None = None, id: int | None = None) -> str:
+        user = self._address.user or ""
+        facts = self._memory.facts(user=user)
+        named = [fact for fact in facts if (_gist(fact.text) == _gist(text) if text else fact.id == id)]
+        named = [fact for fact in named if id in (None, fact.id)]
+        if not named:
+            # Erasing is for good, so a near match is offered and not guessed at.
+            near = self._facts_like(text or "") or facts[-_FACTS:]
+            listed = self._fitted(lambda size: [_fact(fact, size) for fact in near])
+            raise InputError(f"No fact matches, so none was erased. Pass a fact's exact text, or its id: {listed}")
+        return dumps({"forgotten": sum(self._memory.forget(user=user, fact=fact.id) for fact in named)})
+
+    def _facts_like(self, text: str) -> list[Fact]:
+        facts = self._memory.facts(user=self._address.user) if self._address.user else []
+        return FactIndex(facts).relevant(text, datetime.now().astimezone())[:_FACTS] if facts else []
+
+    def _page(self, row: Row, offset: int, find: str | None, before: list[Row], after: list[Row]) -> str:
+        text = said(row.message)
+        if offset > len(text):
+            raise InputError(f"offset is {offset}, but the message has {len(text)} characters. Pass a smaller one.")
+        if find:
+            if (match := text.find(find, offset)) < 0:
+                raise InputError(
+                    f"{_checks.shown(find)} is not in the message from offset {offset}. Try a shorter text."
+                )
+            offset = max(offset, match - _BEFORE_A_MATCH)
+
+        def page(size: int) -> dict[str, Any]:
+            shown = _quote(row.id, from_micros(row.at), speaker(row.message), text[offset : offset + size])
+            if offset + size < len(text):
+                shown |= {"next_offset": offset + size, "length": len(text)}
+            return {"messages": [*_openings(before, size // 2), shown, *_openings(after, size // 2)]}
+
+        return self._fitted(page)
+
+    def _results(self) -> Iterator[Row]:
+        """Tool results, newest first: of the bound session, or without one of the user's latest sessions."""
+        with self._store.reading(self._address) as reader:
+            sessions = [self._address.session] if self._address.session else [s.id for s in reader.sessions()]
+        for session in sessions[:_SESSIONS]:
+            before = END
+            for _ in range(_PAGES):
+                with self._store.reading(self._address._replace(session=session)) as reader:
+                    rows = reader.rows(before=before, limit=_PAGE, newest=True)
+                yield from filter(_is_result, reversed(rows))
+                if len(rows) < _PAGE:
+                    break
+                before = rows[0].id
+
+    def _result_of(self, call_id: str) -> Row | None:
+        return next((row for row in self._results() if row.message["tool_call_id"] == call_id), None)
+
+    def _latest_results(self) -> str:
+        """Of those kept out of search, only the bound session's that are larger than any of ours."""
+        in_session = bool(self._address.session)
+        listed = (row for row in self._results() if row.searchable or (in_session and row.tokens > 1.1 * self._tokens))
+        rows = list(islice(listed, _HITS))
+        return self._fitted(lambda size: {"messages": _openings(rows, min(size, 100))})
+
+    def _fitted(self, make: Callable[[int], object]) -> str:
+        """The JSON of what `make` gives for the largest size of text that keeps it within the limit."""
+
+        def written(size: int) -> str:
+            return defuse(dumps(make(size + _LEAST_TEXT)))
+
+        def fits(text: str) -> bool:
+            return self._memory._core.count(text) <= self._tokens
+
+        return largest(written, fits, _LONGEST_TEXT) or written(0)
+
+
+def _is_result(row: Row) -> bool:
+    return row.message.get("role") == "tool" and not row.superseded
+
+
+def _quote(entry: int, at: datetime, who: str, text: str) -> dict[str, Any]:
+    return {"id": entry, "date": at.astimezone().date().isoformat(), "speaker": who[:32], "text": text}
+
+
+def _openings(rows: Sequence[Row], size: int) -> list[dict[str, Any]]:
+    return [_quote(row.id, from_micros(row.at), speaker(row.message), _cut(said(row.message), size)) for row in rows]
+
+
+def _fact(fact: Fact, size: int) -> dict[str, Any]:
+    return {"id": fact.id, "text": _cut(fact.text, size)} | ({"key": _cut(fact.key, size)} if fact.key else {})
+
+
+def _cut(text: str, size: int) -> str:
+    return text if len(text) <= size else text[:size] + "…"
+
+
+def _gist(text: str) -> str:
+    """The same for a fact as it is stored and as a model copies it from the prompt."""
+    return " ".join(defuse(text).casefold().split()).removeprefix("- ").rstrip(".。")

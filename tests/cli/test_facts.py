@@ -1,0 +1,57 @@
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from threadkeep._cli import cli
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(*arguments, user="小明", answer=None):
+        flags = ["--store", str(tmp_path / "memory.db"), *(["--user", user] if user else [])]
+        return CliRunner().invoke(cli, [*arguments, *flags], input=answer, catch_exceptions=False)
+
+    return run
+
+
+def listed(run, *flags):
+    return {fact["text"]: fact for fact in json.loads(run("facts", "--json", *flags).stdout)}
+
+
+def test_a_fact_with_the_same_key_supersedes_the_old_one(run):
+    run("remember", "喜欢蓝色", "--key", "颜色")
+    said = run("remember", "喜欢绿色", "--key", "颜色").stdout
+    assert list(listed(run)) == ["喜欢绿色"]
+    assert said == f"Remembered as fact {listed(run)['喜欢绿色']['id']}.\n"
+    assert listed(run, "--superseded")["喜欢蓝色"]["superseded_at"]
+    old, new = run("facts", "--superseded").stdout.splitlines()
+    assert ("superseded" in old, "superseded" in new, "key 颜色" in new) == (True, False, True)
+    assert run("facts", user="li").stdout == "No facts yet.\n"
+
+
+@pytest.mark.parametrize(
+    ("flags", "answer", "erased"), [((), "y\n", True), ((), "\n", False), ((), "", False), (("--yes",), "", True)]
+)
+def test_forget_asks_first(run, flags, answer, erased):
+    run("remember", "喜欢蓝色")
+    result = run("forget", "--fact", str(listed(run)["喜欢蓝色"]["id"]), *flags, answer=answer)
+    assert ("喜欢蓝色" in result.stderr, result.exit_code, not listed(run)) == (not flags, 0 if erased else 1, erased)
+
+
+def test_another_users_fact_cannot_be_forgotten(run):
+    run("remember", "喜欢蓝色")
+    assert "has no fact" in run("forget", "--fact", str(listed(run)["喜欢蓝色"]["id"]), "--yes", user="li").stderr
+    assert list(listed(run)) == ["喜欢蓝色"]
+
+
+def test_a_fact_cannot_control_the_terminal(run):
+    run("remember", "\x1b[2J[red]a", "--key", "\x1b[1m")
+    assert "\\x1b[2J[red]a" in run("facts").stdout
+    assert "\\x1b[2J[red]a" in run("forget", "--fact", "1", answer="n\n").stderr
+
+
+@pytest.mark.parametrize("command", [["remember", "x"], ["facts"], ["forget", "--fact", "1"]])
+def test_a_user_is_required(run, command, tmp_path):
+    assert "--user" in run(*command, user=None).stderr
+    assert list(tmp_path.iterdir()) == []
