@@ -1,37 +1,18 @@
 """`AsyncMemory` and `AsyncSession`: the same calls, forwarded to a thread."""
 
-import asyncio
 import os
 from collections.abc import Callable, Coroutine, Hashable
-from contextlib import suppress
 from functools import partial, wraps
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
-from weakref import WeakValueDictionary
 
 from threadkeep._memory import Memory
 from threadkeep._session import Session
+from threadkeep._settled import settled
+from threadkeep._tools.memory import MemoryTools
 
 P = ParamSpec("P")
 R = TypeVar("R")
 T = TypeVar("T")
-
-_turns: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
-
-
-async def settled(call: Callable[[], R], order: Hashable = None) -> R:
-    """Run `call` in a thread. Once it has begun, a cancellation waits for it, so no write is left in doubt.
-
-    Calls with the same `order` run one at a time, in the order in which they were made.
-    """
-    key = (asyncio.get_running_loop(), order)
-    async with asyncio.Lock() if order is None else _turns.setdefault(key, asyncio.Lock()):
-        work = asyncio.ensure_future(asyncio.to_thread(call))
-        try:
-            return await asyncio.shield(work)
-        finally:
-            while not work.done():
-                with suppress(asyncio.CancelledError):
-                    await asyncio.wait([work])
 
 
 class _Forwarding(Generic[T]):
@@ -88,6 +69,10 @@ class AsyncMemory(_Forwarding[Memory]):
     def session(self, id: str, user: str | None = None) -> AsyncSession:
         """The conversation (`user`, `id`). It reads nothing, so it is not awaited."""
         return AsyncSession(self.sync.session(id, user))
+
+    def tools(self, user: str | None = None, session: str | None = None) -> MemoryTools:
+        """The same tools as `Memory.tools`; await their `acall`."""
+        return self.sync.tools(user, session)
 
     search = _forward(Memory.search)
     remember = _forward(Memory.remember)
