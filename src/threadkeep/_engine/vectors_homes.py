@@ -5,12 +5,13 @@ from contextlib import suppress
 from itertools import groupby
 
 from threadkeep._engine.cache import Cache
+from threadkeep._indexes import pgvector
 from threadkeep._indexes.protocol import VectorIndex, Vectors
 from threadkeep._indexes.stored import Matrix, Page, pack
 from threadkeep._log import END, Head, digest
 from threadkeep._stores import vectors as table
 from threadkeep._stores.database import Connection, Database
-from threadkeep._stores.writer import now
+from threadkeep._stores.server import ServerConnection, clock
 from threadkeep.errors import StoreError
 
 Commit = Callable[[Connection], set[int]]
@@ -53,7 +54,7 @@ class InStore:
     def put(self, head: Head, ids: Sequence[int], vectors: Vectors, commit: Commit) -> None:
         packed = dict(zip(ids, map(pack, vectors), strict=True))
         with self._database.writing(head.address.owner) as db:
-            table.put(db, head, {entry: packed[entry] for entry in sorted(commit(db))})
+            self._keep(db, head, {entry: packed[entry] for entry in sorted(commit(db))}, vectors.shape[-1])
 
     def delete(self, head: Head, ids: Sequence[int]) -> None:
         with self._database.writing(head.address.owner) as db:
@@ -74,6 +75,9 @@ class InStore:
 
     close = forget
 
+    def _keep(self, db: Connection, head: Head, packed: dict[int, bytes], dimensions: int) -> None:
+        table.put(db, head, packed)
+
     def _pages(self, head: Head, after: int) -> Iterator[Page]:
         while True:
             with self._database.reading() as db:
@@ -83,6 +87,45 @@ class InStore:
             if len(page) < _PAGE:
                 return
             after = page[-1][0]
+
+
+class InPgvector(InStore):
+    """The server searches, so no process holds vectors in memory. Those too long for it stay packed."""
+
+    def __init__(self, database: Database, column: pgvector.Column) -> None:
+        super().__init__(database)
+        self._column = column
+
+    def search(self, head: Head, vector: Vectors, limit: int) -> list[tuple[int, float]]:
+        if len(vector) > pgvector.MOST_DIMENSIONS:
+            return super().search(head, vector, limit)
+        while True:
+            with self._database.reading() as db:
+                found = self._column.search(db.run, head.owner, vector, limit)
+            if found is not None:
+                return found
+            with self._database.writing(head.address.owner) as db:  # These date from before the extension.
+                self._column.fill(db.run, head.owner, pgvector.packed(db.run, head.owner, len(vector), _PAGE))
+
+    def _keep(self, db: Connection, head: Head, packed: dict[int, bytes], dimensions: int) -> None:
+        if dimensions > pgvector.MOST_DIMENSIONS:
+            super()._keep(db, head, packed, dimensions)
+        else:
+            table.put(db, head, dict.fromkeys(packed, b""))
+            self._column.fill(db.run, head.owner, list(packed.items()))
+
+
+def in_store_home(database: Database) -> InStore:
+    """With pgvector if the store is on a server that has it, and this role may use it."""
+    with database.reading() as db:
+        if not isinstance(db, ServerConnection):
+            return InStore(database)
+        column = pgvector.find(db.run)
+        if column is None and pgvector.installable(db.run):
+            with database.writing(b"pgvector") as alone:
+                pgvector.install(alone.run)
+            column = pgvector.find(db.run)
+    return InPgvector(database, column) if column else InStore(database)
 
 
 class Outside:
@@ -101,7 +144,7 @@ class Outside:
         scope, lock = self._scope(head), head.address.owner
         if ids:
             with self._database.writing(lock) as db:
-                table.queue(db, self.key, scope, ids, now() + _IN_FLIGHT_MICROS)
+                table.queue(db, self.key, scope, ids, clock(db) + _IN_FLIGHT_MICROS)
             try:
                 self._index.upsert(scope, ids, vectors)
             except StoreError:
@@ -118,9 +161,8 @@ class Outside:
 
     def erase_queued(self) -> float | None:
         """A job that deletes what erasure has queued for this index."""
-        started = now()
         with self._database.reading() as db:
-            due = table.queued(db, self.key, _PAGE)
+            started, due = clock(db), table.queued(db, self.key, _PAGE)
         for scope, pairs in groupby(due, lambda pair: pair[0]):
             ids = [entry for _, entry in pairs]
             self._index.delete(scope, ids)

@@ -10,11 +10,11 @@ from threadkeep._indexes.protocol import Vectors
 Page = Sequence[tuple[int, bytes]]
 """Entry ids in ascending order, each with its packed vector."""
 
-_PACKED = np.dtype("<f2")
+PACKED = np.dtype("<f2")
 
 
 def pack(vector: Vectors) -> bytes:
-    return vector.astype(_PACKED).tobytes()
+    return vector.astype(PACKED).tobytes()
 
 
 class Matrix:
@@ -52,8 +52,8 @@ class Matrix:
 
 
 def _unpack(page: Page, dimensions: int) -> tuple[NDArray[np.int64], Vectors]:
-    intact = [(entry, data) for entry, data in page if len(data) == dimensions * _PACKED.itemsize]
-    vectors = np.frombuffer(b"".join(data for _, data in intact), _PACKED).reshape(-1, dimensions)
+    intact = [(entry, data) for entry, data in page if len(data) == dimensions * PACKED.itemsize]
+    vectors = np.frombuffer(b"".join(data for _, data in intact), PACKED).reshape(-1, dimensions)
     return np.array([entry for entry, _ in intact], np.int64), vectors.astype(np.float32)
 
 

@@ -2,7 +2,8 @@
 
 from threadkeep._log import Head
 from threadkeep._stores.database import Connection, Database
-from threadkeep._stores.writer import now, stamp
+from threadkeep._stores.server import clock
+from threadkeep._stores.writer import stamp
 
 LEASE_SECONDS = 10.0
 """How long the work of a process that died waits for another. A live holder renews its lease."""
@@ -25,18 +26,19 @@ class Lease:
         """False if another worker holds it, or the owner is gone."""
         owner, session, holder = self._key
         with self._database.writing(self._lock) as db:
+            now = clock(db)
             db.run(
                 """insert into tk_jobs select owner, ?, ?, ? from tk_owners where owner = ?
                     on conflict (owner, session) do update set holder = excluded.holder, until = excluded.until
                     where tk_jobs.until < ?""",
-                (session, holder, _expiry(), owner, now()),
+                (session, holder, _expiry(now), owner, now),
             )
             self._taken = self.held(db)
         return self._taken
 
     def renew(self) -> None:
         with self._database.writing(self._lock) as db:
-            db.run(f"update tk_jobs set until = ? where {_MINE}", (_expiry(), *self._key))
+            db.run(f"update tk_jobs set until = ? where {_MINE}", (_expiry(clock(db)), *self._key))
 
     def held(self, db: Connection) -> bool:
         return bool(db.run(f"select 1 from tk_jobs where {_MINE}", self._key))
@@ -53,5 +55,5 @@ class Lease:
                 self.finish(db)
 
 
-def _expiry() -> int:
-    return now() + int(LEASE_SECONDS * 10**6)
+def _expiry(now: int) -> int:
+    return now + int(LEASE_SECONDS * 10**6)

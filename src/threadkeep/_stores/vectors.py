@@ -8,7 +8,8 @@ from threadkeep._json import to_text
 from threadkeep._log import END, Address, Head
 from threadkeep._messages import INSTRUCTION_ROLES
 from threadkeep._stores.database import Connection, chunks, marks
-from threadkeep._stores.writer import now, stamp
+from threadkeep._stores.server import clock
+from threadkeep._stores.writer import stamp
 
 IN_STORE = "store"
 """The key of the index that is the store's own table."""
@@ -148,4 +149,4 @@ def unqueue(db: Connection, index: str, within: str, ids: Iterable[int], due_by:
 def queued(db: Connection, index: str, limit: int) -> list[tuple[str, int]]:
     """Scopes and ids whose deletion is due."""
     sql = "select scope, id from tk_erasures where index_key = ? and due <= ? order by scope, id limit ?"
-    return db.run(sql, (index, now(), limit))
+    return db.run(sql, (index, clock(db), limit))
