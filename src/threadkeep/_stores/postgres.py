@@ -29,6 +29,11 @@ _REMEDIES = {
     "57014": "Nothing was changed: try again, or raise statement_timeout.",
 }
 _ERASED_FROM = "tk_owners, tk_sessions, tk_entries, tk_terms, tk_summaries, tk_facts, tk_blobs, tk_vectors"
+_FAULTS = """select format('The index %s is not valid. Run REINDEX on it.', indexrelid::regclass)
+        from pg_index join pg_class on oid = indrelid
+        where not indisvalid and starts_with(relname, 'tk_') and pg_table_is_visible(oid)
+    union all select format('The server has met %s damaged pages. Restore a backup.', checksum_failures)
+        from pg_stat_database where datname = current_database() and checksum_failures > 0"""
 
 _inherited: list[Pool] = []  # Closing a parent's pool, even by collecting it, would disturb the parent.
 
@@ -74,6 +79,7 @@ class Postgres:
         """Raises, once, if the server has crashed with commits of this process unsaved."""
         if self._durable or self._closed:
             return
+        self._link()  # After a fork, this makes the lock anew.
         with self._saving:
             with self._lock:
                 unsaved, self._unsaved = self._unsaved, set()
@@ -99,6 +105,11 @@ class Postgres:
         self.save()
         with self.reading() as db:
             db.run(f"vacuum (skip_locked, truncate false, index_cleanup true) {_ERASED_FROM}")
+
+    def verify(self) -> list[str]:
+        """What the server has noticed by itself. It reads no table."""
+        with self.reading() as db:
+            return [fault for (fault,) in db.run(_FAULTS)]
 
     def close(self) -> None:
         self._closed = True

@@ -10,8 +10,19 @@ from threadkeep._stores.writer import stamp
 STORE_LOCK = int.from_bytes(b"thrdkeep", "big")
 """The advisory lock that every write shares, and that a change to the whole store takes alone."""
 
-_DIALECT = {"id": "bigint", "bytes": "bytea", "entries_key": "primary key (owner, id)", "entries_by_owner": ""}
+# Where most owners have few rows, any index that starts with `owner` looks as good as another to the planner,
+# which then reads all of a large owner's. An index that is "partial" on a column that is never null can only
+# be chosen for a query that names the column.
+_DIALECT = {
+    "id": "bigint",
+    "bytes": "bytea",
+    "entries_key": "primary key (owner, id)",
+    "entries_by_owner": "",
+    "only_by_session": " where session is not null",
+}
 _OWN_OBJECTS = (
+    "alter table tk_sessions drop constraint tk_sessions_owner_digest_key",
+    "create unique index tk_sessions_digest on tk_sessions (owner, digest) where digest is not null",
     "create sequence tk_entries_ids",
     "create sequence tk_rows_ids",
     # PostgreSQL empties an unlogged table whenever it recovers from a crash, a failover or a base backup.

@@ -26,7 +26,7 @@ MIGRATIONS: list[tuple[str, ...]] = [
             key_hash bigint, key {bytes}, format text, message {bytes} not null, metadata {bytes}, original {bytes},
             {entries_key})""",
         "{entries_by_owner}",
-        "create index tk_entries_session on tk_entries (owner, session, id)",
+        "create index tk_entries_session on tk_entries (owner, session, id){only_by_session}",
         "create index tk_entries_key on tk_entries (owner, session, key_hash) where key_hash is not null",
         """create index tk_entries_instructions on tk_entries (owner, session, id)
             where role in ('system', 'developer')""",
@@ -69,7 +69,7 @@ def migrate(db: Connection, version: int, dialect: Mapping[str, str]) -> None:
     """Bring the schema from `version` to the newest, in the caller's transaction."""
     for steps in MIGRATIONS[version:]:
         for step in steps:
-            if statement := step.format_map(dialect):
+            if statement := step.format_map({"only_by_session": "", **dialect}):
                 db.run(statement)
     put_setting(db, "version", str(len(MIGRATIONS)))
 
