@@ -3,15 +3,20 @@
 import os
 from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Any, Self
+from typing import IO, Any, Literal, Self
 
 from threadkeep import _checks
+from threadkeep._engine.forgetting import forget
 from threadkeep._engine.recall import Asking
-from threadkeep._log import Address
+from threadkeep._formats import exporting, importing
+from threadkeep._formats.reports import ExportReport, ImportReport
+from threadkeep._formats.selection import Filter
+from threadkeep._log import Address, to_micros
 from threadkeep._models.summarizing import no_usage
 from threadkeep._open import open_core
 from threadkeep._records import Fact, Hit, SessionInfo
 from threadkeep._session import Session
+from threadkeep._tools.memory import MemoryTools
 from threadkeep.errors import InputError
 
 _LONGEST_FACT = 10_000
@@ -21,7 +26,7 @@ class Memory:
     """Keeps every message and builds prompts from them. Safe to share between threads.
 
     Args:
-        store: A path, `file:PATH` or `:memory:`. Several processes may open the same one.
+        store: A path, `file:PATH`, `:memory:`, `jsonl:FOLDER` or `postgresql://…`. Processes may share one.
         tokenizer: `"cl100k_base"` (the default), `"o200k_base"`, `"hf:REPO_OR_FILE"`, a tokenizer
             object, or a function from text to a number of tokens.
         summarizer: Folds what leaves the window into a running summary: a model string such as
@@ -29,6 +34,8 @@ class Memory:
         embedder: Adds recall by meaning: `"openai:MODEL"`, `"dashscope:MODEL"`, `"ollama:MODEL"`,
             `"local:HF_REPO"`, a model object, a function from texts to vectors, or an `Embedder`.
         index: Where the vectors live, if not in the store: `"milvus:FILE_OR_URI"` or `"chroma:FOLDER_OR_URL"`.
+        save: When writes are forced to disk: `"always"`, on `"flush"`, or after a number of seconds. A power
+            cut can lose what is not yet saved; a crash of the program alone cannot.
     """
 
     def __init__(
@@ -39,8 +46,11 @@ class Memory:
         summarizer: Any = None,
         embedder: Any = None,
         index: str | None = None,
+        save: Literal["always", "flush"] | float = "always",
     ) -> None:
-        self._core = open_core(store, tokenizer=tokenizer, summarizer=summarizer, embedder=embedder, index=index)
+        self._core = open_core(
+            store, tokenizer=tokenizer, summarizer=summarizer, embedder=embedder, index=index, save=save
+        )
 
     def session(self, id: str, user: str | None = None) -> Session:
         """The conversation (`user`, `id`). Recall spans a user's sessions; an anonymous one stands alone."""
@@ -57,11 +67,7 @@ class Memory:
         now: datetime | None = None,
     ) -> list[Hit]:
         """The best matches among a user's messages, or one session's. Without `user`, `session` is anonymous."""
-        if user is None and session is None:
-            raise InputError("A search needs a scope. Pass user=, session= or both.")
-        address = Address(
-            _checks.optional_identifier(user, "user"), _checks.optional_identifier(session, "session") or ""
-        )
+        address = _scope(user, session, "A search")
         query = _checks.text(query, "query")
         moment = datetime.now().astimezone() if now is None else _checks.moment(now, "now")
         asking = Asking(moment, session is not None, _checks.number(limit, "limit"))
@@ -87,10 +93,47 @@ class Memory:
         with self._core.store.reading(Address(_checks.identifier(user, "user"))) as reader:
             return reader.facts(superseded=superseded)
 
-    def forget(self, *, user: str, fact: int) -> int:
-        """Erase one fact. Returns how many were erased."""
-        with self._core.erasing(Address(_checks.identifier(user, "user"))) as (_, eraser):
-            return eraser.fact(_checks.number(fact, "fact"))
+    def forget(
+        self,
+        *,
+        user: str | None = None,
+        session: str | None = None,
+        message: int | None = None,
+        fact: int | None = None,
+        before: datetime | None = None,
+        everyone: bool = False,
+    ) -> int:
+        """Erase for good, with all that derives from it. Returns how many messages and facts were erased.
+
+        Args:
+            user: All of this user, unless another argument narrows it.
+            session: One session: the user's, or without a user the anonymous one.
+            message: One entry of that user or session, by its id.
+            fact: One of the user's facts, by its id.
+            before: Only what is older than this.
+            everyone: With `before` alone: every user and every anonymous session.
+        """
+        if sum(each is not None for each in (message, fact, before)) > 1:
+            raise InputError("Pass at most one of message, fact and before.")
+        if everyone and (before is None or user is not None or session is not None):
+            raise InputError("everyone goes with before, and with no user or session.")
+        if fact is not None and (user is None or session is not None):
+            raise InputError("A fact belongs to a user. Pass user, and no session.")
+        return forget(
+            self._core,
+            None if everyone else _scope(user, session, "Forgetting"),
+            entry=_checks.optional_number(message, "message"),
+            fact=_checks.optional_number(fact, "fact"),
+            before=None if before is None else to_micros(_checks.moment(before, "before")),
+        )
+
+    def tools(self, user: str | None = None, session: str | None = None) -> MemoryTools:
+        """Tools with which a model can search and read this user's memory, and keep and forget their facts.
+
+        `session` is the conversation under way. Without `user` it is anonymous, all that the tools reach, and
+        there are no facts.
+        """
+        return MemoryTools(self, user, session)
 
     def usage(self) -> dict[str, int]:
         """What this `Memory` has spent on summaries since it was opened: calls, failures, and tokens in and out."""
@@ -104,6 +147,50 @@ class Memory:
         """A user's sessions, or with no user the anonymous ones; the most recent first."""
         with self._core.store.reading(Address(_checks.optional_identifier(user, "user"))) as reader:
             return reader.sessions()
+
+    def import_file(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        user: str | None = None,
+        session: str | None = None,
+        progress: Callable[[int, int], object] | None = None,
+    ) -> ImportReport:
+        """Add the conversations in a file or a zip archive, of any format that its content shows, and none twice.
+
+        Args:
+            user: Whose they become, whoever the file names. With no user in either, they are anonymous.
+            session: The session for a file that holds one conversation.
+            progress: Called with the steps done and their total.
+
+        Raises:
+            InputError: The file is broken, or has nothing usable. A conversation with a fault is only reported.
+        """
+        return importing.import_file(self._core, path, user, session, progress)
+
+    def export(
+        self,
+        target: str | os.PathLike[str] | IO[bytes],
+        *,
+        format: Literal["jsonl", "finetune", "markdown"] = "jsonl",
+        user: str | None = None,
+        session: str | None = None,
+        after: datetime | None = None,
+        before: datetime | None = None,
+        everyone: bool = False,
+        progress: Callable[[int, int], object] | None = None,
+    ) -> ExportReport:
+        """Write a user's data, or the anonymous sessions, or with `everyone` the whole store. It is never empty.
+
+        Args:
+            target: A path, which is replaced whole or not at all, or a file open in binary mode.
+            format: `"jsonl"` loses nothing, and `import_file` reads it into any store.
+            after: Only from this time on.
+            before: Only what is older than this.
+            progress: Called with the steps done and their total.
+        """
+        wanted = Filter.checked(session, after, before)
+        return exporting.export(self._core.store, target, format, user, everyone, wanted, progress)
 
     def reindex(self, *, progress: Callable[[int, int], object] | None = None) -> None:
         """Make the word index, and with an embedder the vectors, again from the log, as after a change of model.
@@ -127,3 +214,9 @@ class Memory:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _scope(user: str | None, session: str | None, action: str) -> Address:
+    if user is None and session is None:
+        raise InputError(f"{action} needs a scope. Pass a user, a session or both.")
+    return Address(_checks.optional_identifier(user, "user"), _checks.optional_identifier(session, "session") or "")

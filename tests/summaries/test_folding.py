@@ -1,7 +1,7 @@
 """What is summarised, when, and what the prompt holds afterwards."""
 
 import re
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 import pytest
 from hypothesis import given, settings
@@ -70,7 +70,7 @@ def test_200_short_turns_need_few_calls_and_keep_the_prompts_opening(recorder):
         prompts = [context.messages for context in converse(memory, 200, budget=2000)]
     same = sum(
         size([kept for kept, _ in takewhile(lambda pair: pair[0] == pair[1], zip(before, after, strict=False))]) - 3
-        for before, after in zip(prompts, prompts[1:], strict=False)
+        for before, after in pairwise(prompts)
     )
     assert 5 <= len(recorder.requests) <= 30
     assert same / sum(map(size, prompts)) >= 0.85

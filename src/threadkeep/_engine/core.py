@@ -7,6 +7,7 @@ from functools import lru_cache
 from threadkeep._checks import shown
 from threadkeep._engine.prompts import Prompts
 from threadkeep._engine.recall import Recaller
+from threadkeep._engine.saving import Saver
 from threadkeep._engine.summaries import Summaries
 from threadkeep._engine.vectors import VectorSearch
 from threadkeep._engine.words import SEAL_AT, WordIndex
@@ -26,9 +27,14 @@ _LONGEST_CACHED = 50_000
 
 class Core:
     def __init__(
-        self, store: Store, count: Count, vectors: VectorSearch | None, summarizer: SummaryModel | None
+        self,
+        store: Store,
+        count: Count,
+        vectors: VectorSearch | None,
+        summarizer: SummaryModel | None,
+        saver: Saver | None,
     ) -> None:
-        self.store, self.vectors = store, vectors
+        self.store, self.vectors, self._saver = store, vectors, saver
         # System text, tool schemas and facts come back every turn.
         self._cached_count = lru_cache(maxsize=512)(count)
         self.count: Count = lambda text: self._cached_count(text) if len(text) < _LONGEST_CACHED else count(text)
@@ -59,6 +65,8 @@ class Core:
         """A transaction, followed by the upkeep of what derives from the log."""
         with self.store.writing(address, *others) as writer:
             yield writer
+        if self._saver:
+            self._saver.written()
         if writer.head.unindexed >= SEAL_AT:
             self.words.seal(writer.head.address)
         if self.vectors and any(isinstance(change, Appended) for _, change in writer.changes):
@@ -68,6 +76,8 @@ class Core:
     def erasing(self, address: Address, *others: Address) -> Iterator[tuple[Writer, Eraser]]:
         with self.writing(address, *others) as writer:
             yield writer, Eraser(writer, prune, VERSION)
+        if self._saver:  # What was removed must not come back after a power cut.
+            self.store.save()
         if self.vectors:
             self.vectors.erased()
             if others:  # A session has moved to this owner, with ids below its mark.
@@ -103,8 +113,12 @@ class Core:
             self.summaries.close()
         if self.vectors:
             self.vectors.close()
-        self.store.close()
-        self.drop_caches()
+        try:
+            if self._saver:
+                self._saver.close()
+        finally:
+            self.store.close()
+            self.drop_caches()
 
     def drop_caches(self) -> None:
         self._cached_count.cache_clear()

@@ -68,6 +68,23 @@ class WordIndex:
             writer.new_epoch()
         self.seal(address)
 
+    def matches_log(self, address: Address) -> bool:
+        """Whether each stored block is readable and holds the entries that it should."""
+        with self._store.reading(address) as reader:
+            head, spans = reader.head, terms.spans(reader)
+        rows = self._rows_after(head, 0)
+        row = next(rows, None)
+        for span in spans:
+            with self._store.reading_on(head) as reader:
+                block = _stored(reader, span)
+            expected = []
+            while row and row.id <= span.last_id:
+                expected += [document.fields] if (document := analyse(row)) else []
+                row = next(rows, None)
+            if block is None or block.documents.tolist() != expected:
+                return False
+        return True
+
     def forget(self) -> None:
         self._cache.clear()
 

@@ -32,6 +32,9 @@ class Database(Protocol):
     def scrub(self) -> None:
         """Remove what deleted rows left in the files, as far as the engine allows."""
 
+    def verify(self) -> list[str]:
+        """The faults that the engine finds in its own files."""
+
     def close(self) -> None: ...
 
 

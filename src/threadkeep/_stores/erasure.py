@@ -29,7 +29,7 @@ class Eraser:
             self._db.run(
                 f"delete from tk_entries where owner = ? and id in ({marks(some)})", (writer.head.owner, *some)
             )
-        self._renumber(first)
+        self.renumber(first)
         writer.drop_summaries(first)
         self._db.run("delete from tk_blobs where owner = ? and session = ?", writer.session_key)
         self._underive(ids)
@@ -46,6 +46,22 @@ class Eraser:
         self._db.run("delete from tk_sessions where owner = ? and session = ? and metadata is null", writer.session_key)
         self._done()
         return erased
+
+    def session(self) -> int:
+        """Erase the session altogether."""
+        self._db.run("update tk_sessions set metadata = null where owner = ? and session = ?", self._writer.session_key)
+        return self.messages()
+
+    def older_than(self, at: int) -> int:
+        """Erase the session's entries from before a time, and the session itself if nothing in it is newer."""
+        key = self._writer.session_key
+        found = self._db.run("select id, at from tk_entries where owner = ? and session = ?", key)
+        old = [entry for entry, said in found if said < at]
+        sql = "select 1 from tk_sessions where owner = ? and session = ? and updated_at < ?"
+        return self.session() if len(old) == len(found) and self._db.run(sql, (*key, at)) else self.entries(old)
+
+    def facts_older_than(self, at: int) -> int:
+        return self._facts("at < ?", at)
 
     def fact(self, fact: int) -> int:
         return self._facts("id = ?", fact)
@@ -81,21 +97,29 @@ class Eraser:
         sql = "select id from tk_entries where owner = ? and session = ? order by id"
         return [entry for (entry,) in self._db.run(sql, self._writer.session_key)]
 
-    def _renumber(self, first: int) -> None:
-        """Close the gap in offsets and positions that erasing from `first` on has left."""
+    def renumber(self, first: int) -> bool:
+        """Work out the session's totals again, and its offsets from the id `first` on. Returns whether any was off."""
         key = self._writer.session_key
-        live = "from tk_entries where owner = ? and session = ? and superseded = 0"
+        entries = "from tk_entries where owner = ? and session = ?"
+        live = f"{entries} and superseded = 0"
         before = self._db.run(
             f"select position + 1, token_offset + tokens {live} and id < ? order by id desc limit 1", (*key, first)
         )
         position, offset = before[0] if before else (0, 0)
         moved = []
-        for entry, tokens in self._db.run(f"select id, tokens {live} and id > ? order by id", (*key, first)):
-            moved.append((position, offset, key[0], entry))
+        later = f"select id, tokens, position, token_offset {live} and id > ? order by id"
+        for entry, tokens, *place in self._db.run(later, (*key, first)):
+            if place != [position, offset]:
+                moved.append((position, offset, key[0], entry))
             position, offset = position + 1, offset + tokens
         self._db.run_many("update tk_entries set position = ?, token_offset = ? where owner = ? and id = ?", moved)
-        sql = "update tk_sessions set messages = ?, tokens = ? where owner = ? and session = ?"
-        self._db.run(sql, (position, offset, *key))
+        self._db.run(
+            f"""update tk_sessions set messages = ?, tokens = ?,
+                updated_at = coalesce((select at {entries} order by id desc limit 1), created_at)
+                where owner = ? and session = ?""",
+            (position, offset, *key, *key),
+        )
+        return bool(moved) or (position, offset) != (self._writer.head.messages, self._writer.head.tokens)
 
     def _underive(self, ids: Sequence[int]) -> None:
         """Take entries out of the word index and the stored vectors, and queue them for any other index."""
@@ -111,6 +135,19 @@ class Eraser:
         writer.new_epoch()
         sql = "select 1 from tk_sessions where owner = ? union all select 1 from tk_facts where owner = ? limit 1"
         if not self._db.run(sql, (owner, owner)):
-            for table in ("tk_terms", "tk_vectors", "tk_jobs", "tk_owners"):
-                self._db.run(f"delete from {table} where owner = ?", (owner,))
-            writer.move_to(writer.head.address)
+            erase_owner(writer)
+
+
+def erase_owner(writer: Writer) -> int:
+    """Erase all of the writer's owner. Returns the number of entries and facts."""
+    db, head = writer.db, writer.head
+    if not head.owner:
+        return 0
+    ids = [entry for (entry,) in db.run("select id from tk_entries where owner = ?", (head.owner,))]
+    facts = db.run("delete from tk_facts where owner = ? returning id", (head.owner,))
+    vectors.erase(db, head, ids)
+    for table in (*_SESSION_TABLES, "tk_terms", "tk_vectors", "tk_jobs", "tk_owners"):
+        db.run(f"delete from {table} where owner = ?", (head.owner,))
+    writer.erased = True
+    writer.move_to(head.address)
+    return len(ids) + len(facts)

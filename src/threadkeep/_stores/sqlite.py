@@ -10,6 +10,7 @@ from typing import Any
 
 from threadkeep._stores import schema
 from threadkeep._stores.database import Connection, Counter
+from threadkeep._stores.disk import sync_path
 from threadkeep._stores.forking import fork_safe_lock
 from threadkeep.errors import StoreError
 
@@ -82,9 +83,16 @@ class Sqlite:
 
     def save(self) -> None:
         if self._path and not self._durable:
-            # A checkpoint syncs the log, whatever the setting for commits.
+            with self._errors():
+                sync_path(Path(f"{self._path}-wal"))  # What has left the log was synced on its way out.
+
+    def verify(self) -> list[str]:
+        try:
             with self.reading() as db:
-                db.run("pragma wal_checkpoint(full)")
+                faults = [fault for (fault,) in db.run("pragma integrity_check(10)") if fault != "ok"]
+        except StoreError as error:
+            return [str(error)]
+        return [f"SQLite finds a fault in {self._name}: {fault}. Restore a backup." for fault in faults]
 
     def scrub(self) -> None:
         with self.reading() as db:
@@ -95,6 +103,13 @@ class Sqlite:
                     f"The data is erased, but a long read kept a copy in the write-ahead log of {self._name}. "
                     "Repeat the call once that reader is done."
                 )
+
+    def replace_file(self) -> None:
+        """Start again with an empty database, for a cache that is damaged."""
+        with self._lock, self._errors():
+            self.close()
+            remove_files(self._path)
+            self._db = self._connect()
 
     def close(self) -> None:
         with self._lock:
@@ -164,6 +179,11 @@ class Sqlite:
     def _explain(self, error: Exception) -> StoreError:
         code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CANTOPEN) & 0xFF
         return StoreError(f"Cannot use {self._name}: {error}. {_REMEDIES.get(code, '')}".rstrip())
+
+
+def remove_files(path: Path | None) -> None:
+    for suffix in ("", "-wal", "-shm") if path else ():
+        Path(f"{path}{suffix}").unlink(missing_ok=True)
 
 
 @contextmanager

@@ -49,5 +49,16 @@ class Store:
     def save(self) -> None:
         self.database.save()
 
+    def scrub(self) -> None:
+        self.database.scrub()
+
+    def verify(self) -> tuple[list[str], list[str]]:
+        """What is wrong below the level of entries, and what was wrong and has been put right."""
+        return self.database.verify(), []
+
+    def restore(self, address: Address) -> bool:
+        """Read an owner's entries again, if the store has another copy of them."""
+        return False
+
     def close(self) -> None:
         self.database.close()

@@ -1,0 +1,41 @@
+"""What `forget` erases for each scope."""
+
+from threadkeep._engine.core import Core
+from threadkeep._log import Address
+from threadkeep._stores.erasure import Eraser, erase_owner
+from threadkeep._stores.writer import Writer
+
+
+def forget(core: Core, scope: Address | None, *, entry: int | None, fact: int | None, before: int | None) -> int:
+    """Erase within a session, within a user, or with no `scope` within the whole store."""
+    erased = 0
+    try:
+        for address in core.store.owners() if scope is None else [scope]:
+            with core.erasing(address) as (writer, eraser):
+                erased += _erase(writer, eraser, entry, fact, before) if writer.head.owner else 0
+    finally:
+        core.drop_caches()
+    # Even if nothing was found: the call may repeat one that was cut short, or follow a `clear`.
+    core.store.scrub()
+    return erased
+
+
+def _erase(writer: Writer, eraser: Eraser, entry: int | None, fact: int | None, before: int | None) -> int:
+    user, session = writer.head.address
+    if fact is not None:
+        return eraser.fact(fact)
+    if entry is not None:
+        row = writer.by_id([entry]).get(entry)
+        if row is None or (session and row.session != writer.head.session):
+            return 0
+        writer.move_to(Address(user, writer.session_names([row.session])[row.session]))
+        return eraser.entries([entry])
+    if session:
+        return eraser.session() if before is None else eraser.older_than(before)
+    if before is None:
+        return erase_owner(writer)
+    erased = eraser.facts_older_than(before)
+    for info in writer.sessions():
+        writer.move_to(Address(user, info.id))
+        erased += eraser.older_than(before)
+    return erased
