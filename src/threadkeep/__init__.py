@@ -2,6 +2,7 @@
 
 from threadkeep._agent.agent import Agent
 from threadkeep._async import AsyncMemory, AsyncSession
+from threadkeep._formats.reports import ExportReport, ImportReport
 from threadkeep._memory import Memory
 from threadkeep._models.embedder import Embedder
 from threadkeep._models.summarizer import Summarizer
@@ -20,8 +21,10 @@ __all__ = [
     "Context",
     "Embedder",
     "Entry",
+    "ExportReport",
     "Fact",
     "Hit",
+    "ImportReport",
     "InputError",
     "Memory",
     "MemoryTools",

@@ -81,6 +81,8 @@ class AsyncMemory(_Forwarding[Memory]):
     usage = _forward(Memory.usage)
     users = _forward(Memory.users)
     sessions = _forward(Memory.sessions)
+    import_file = _forward(Memory.import_file)
+    export = _forward(Memory.export)
     reindex = _forward(Memory.reindex)
     flush = _forward(Memory.flush)
     close = _forward(Memory.close)

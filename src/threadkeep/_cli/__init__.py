@@ -22,7 +22,10 @@ _COMMANDS = {
     "remember": "facts",
     "facts": "facts",
     "forget": "forget",
+    "import": "transfer",
+    "export": "transfer",
     "reindex": "reindex",
+    "check": "check",
 }
 
 

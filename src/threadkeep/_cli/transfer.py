@@ -1,0 +1,132 @@
+"""`threadkeep import` and `threadkeep export`."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+import click
+from click.core import ParameterSource
+from rich.console import Console
+from rich.progress import Progress
+
+from threadkeep._checks import shown
+from threadkeep._cli import options
+from threadkeep._cli.options import option
+from threadkeep._cli.stores import open_existing
+from threadkeep._cli.terminal import one_line
+from threadkeep._formats.exporting import FORMATS
+from threadkeep._formats.reports import Skipped
+from threadkeep._memory import Memory
+from threadkeep._wire import to_json
+
+_MOST_SHOWN = 20
+
+
+@click.command("import")
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@options.store
+@option("--user", help="Whose conversations they become, whoever the file names.")
+@option("--session", help="The session for a file that holds one conversation.")
+@options.as_json
+def import_file(file: Path, store: str, user: str | None, session: str | None, as_json: bool) -> None:
+    """Add the conversations in FILE, leaving out what the store has already.
+
+    FILE is a ChatGPT or Claude export (zipped or not), OpenAI messages, fine-tuning JSONL, a LangChain history,
+    ShareGPT, or threadkeep's own JSONL. The exit status is 1 if a fault kept any conversation out.
+    """
+    with Memory(store) as memory, _bar("Importing") as progress:
+        report = memory.import_file(file, user=user, session=session, progress=progress)
+    if as_json:
+        click.echo(to_json(report, indent=2))
+    else:
+        facts = f" and {_counted(report.facts, 'fact')}" if report.facts else ""
+        present = f"; {report.present:,} already there" if report.present else ""
+        where = f"session {report.sessions[0]!r}" if len(report.sessions) == 1 else None
+        where = where or _counted(len(report.sessions), "session")
+        click.echo(f"Added {_counted(report.added, 'message')}{facts} to {where} ({report.format}){present}.")
+        if report.users == [None]:
+            click.echo(
+                "The sessions are anonymous, so recall does not span them. --user gives them an owner.", err=True
+            )
+        _show_skipped(report.skipped)
+    if report.failed:
+        raise click.ClickException(f"{_counted(report.failed, 'conversation')} could not be imported.")
+
+
+def _moment(context: click.Context, parameter: click.Parameter, value: str | None) -> datetime | None:
+    try:
+        return None if value is None else datetime.fromisoformat(value)
+    except ValueError as error:
+        raise click.BadParameter(f"{shown(value)} is not like 2025-03-04 or 2025-03-04T12:00+08:00.") from error
+
+
+@click.command()
+@click.argument("file", default="-", type=click.Path(dir_okay=False, allow_dash=True))
+@options.store
+@option("--user", help="Export this user. With neither this nor --everyone, only anonymous sessions are exported.")
+@option("--everyone", is_flag=True, help="Export the whole store, as for a backup or a move.")
+@option("--session", help="Only this session.")
+@option("--after", callback=_moment, metavar="DATE", help="Only from this local date or time on.")
+@option("--before", callback=_moment, metavar="DATE", help="Only before this local date or time.")
+@option("--format", type=click.Choice(list(FORMATS)), default="jsonl", help="Only jsonl keeps everything.")
+@options.as_json
+def export(
+    file: str,
+    store: str,
+    user: str | None,
+    everyone: bool,
+    session: str | None,
+    after: datetime | None,
+    before: datetime | None,
+    format: Literal["jsonl", "finetune", "markdown"],
+    as_json: bool,
+) -> None:
+    """Write conversations to FILE, or to standard output. In that case the report goes to standard error."""
+    source = click.get_current_context().get_parameter_source
+    if everyone and source("everyone") is ParameterSource.COMMANDLINE:  # It outranks a default from .env.
+        user = None if source("user") is ParameterSource.ENVIRONMENT else user
+        session = None if source("session") is ParameterSource.ENVIRONMENT else session
+    piped = file == "-"
+    folder = Path(store.removeprefix("jsonl:")).expanduser().resolve() if store.startswith("jsonl:") else None
+    if folder and not piped and Path(file).resolve().is_relative_to(folder):
+        raise click.BadParameter("it is inside the store's own folder. Choose another place.", param_hint="FILE")
+    with open_existing(store) as memory, _bar("Exporting") as progress:
+        report = memory.export(
+            sys.stdout.buffer if piped else file,
+            format=format,
+            user=user,
+            session=session,
+            after=after,
+            before=before,
+            everyone=everyone,
+            progress=progress,
+        )
+    if as_json:
+        click.echo(to_json(report, indent=2), err=piped)
+        return
+    facts = f" and {_counted(report.facts, 'fact')}" if report.facts else ""
+    sessions = _counted(report.sessions, "session")
+    click.echo(f"Exported {_counted(report.messages, 'message')}{facts} from {sessions}.", err=piped)
+    _show_skipped(report.skipped)
+
+
+@contextmanager
+def _bar(label: str) -> Iterator[Callable[[int, int], None]]:
+    console = Console(stderr=True)
+    with Progress(console=console, disable=not console.is_terminal, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(label, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _show_skipped(skipped: list[Skipped]) -> None:
+    for each in skipped[:_MOST_SHOWN]:
+        click.echo(one_line(f"Left out {each.count:,}, starting at {each.place}: {each.reason}"), err=True)
+    if len(skipped) > _MOST_SHOWN:
+        click.echo(f"There are {len(skipped) - _MOST_SHOWN:,} more reasons, which --json lists.", err=True)

@@ -1,0 +1,1 @@
+"""Files in and out: other programs' histories, and our own exports."""
