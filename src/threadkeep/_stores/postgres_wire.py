@@ -16,6 +16,7 @@ from threadkeep._stores.server import ServerConnection
 Statement = tuple[str, Sequence[Any]]
 
 _PARAMETER = re.compile(r"'[^']*'|\bin \(\?(?:, ?\?)*\)|\?")
+_BY_IDS = re.compile(r"(select (?:\w+, )*\w+ from \w+ where owner = \$1 .*and (?:id|session)) = any\((\$\d+)\)")
 _CHANGE = re.compile(r"\s*(insert|update|delete)\b(?!.*\breturning\b)", re.DOTALL)
 
 
@@ -39,7 +40,12 @@ def _translate(sql: str) -> _Translated:
         places.append(first if found[0] == "?" else slice(first, used))
         return f"${next(numbers)}" if found[0] == "?" else f"= any(${next(numbers)})"
 
-    return _Translated(_PARAMETER.sub(replace, sql), places, bool(_CHANGE.match(sql)))
+    numbered = _PARAMETER.sub(replace, sql)
+    if found := _BY_IDS.fullmatch(numbered):
+        # One look-up for each id. Before version 17, the planner may read all of an owner's rows and filter them.
+        numbered = f"""select found.* from (select distinct unnest({found[2]}::bigint[])) ids (wanted),
+            lateral ({found[1]} = wanted offset 0) found"""
+    return _Translated(numbered, places, bool(_CHANGE.match(sql)))
 
 
 def is_silent(sql: str) -> bool:
