@@ -27,6 +27,7 @@ COMMANDS = {
     "/new": ("", "Start a new session. This one is kept."),
     "/sessions": ("", "List the sessions. Resume one with --session."),
     "/clear": ("", "Delete this session's messages for good."),
+    "/save": ("", "Force what was said to disk now."),
     "/help": ("", "Show this list."),
     "/exit": ("", "Leave; so do exit, quit and Ctrl-D."),
 }
@@ -158,6 +159,9 @@ class Loop:
                 self._new()
             case "/clear":
                 self._clear()
+            case "/save":
+                self._memory._core.store.save()  # Not `flush`, which would also wait for a summary.
+                self._screen.note("Saved.")
             case "/help":
                 for command, (usage, purpose) in COMMANDS.items():
                     click.echo(f"{command + ' ' + usage:<21}{purpose}")

@@ -1,6 +1,7 @@
 """`threadkeep forget`: erase something for good."""
 
 from collections.abc import Callable
+from datetime import datetime
 
 import click
 
@@ -16,17 +17,58 @@ _MOST_SHOWN = 200
 
 @click.command()
 @options.store
-@options.required_user
-@options.option(
-    "--fact", type=click.IntRange(1), required=True, metavar="ID", help="The fact's id, as `threadkeep facts` lists it."
-)
+@options.user
+@options.session
+@options.option("--message", type=click.IntRange(1), metavar="ID", help="One message, by the id that `show` gives.")
+@options.option("--fact", type=click.IntRange(1), metavar="ID", help="One fact, by the id that `facts` gives.")
+@options.moment("--before", help="Only what is from before this local date or time.")
+@options.option("--everyone", is_flag=True, help="With --before: every user and every anonymous session.")
 @options.option("--yes", is_flag=True, help="Do not ask first.")
-def forget(store: str, user: str, fact: int, yes: bool) -> None:
-    """Erase one of a user's facts for good."""
-    with open_existing(store) as memory:
-        click.echo(
-            forget_fact(memory, user, fact, lambda question: yes or click.confirm(question, abort=True, err=True))
-        )
+@options.embedder
+@options.index
+def forget(
+    store: str,
+    user: str | None,
+    session: str | None,
+    message: int | None,
+    fact: int | None,
+    before: datetime | None,
+    everyone: bool,
+    yes: bool,
+    embedder: str | None,
+    index: str | None,
+) -> None:
+    """Erase a user, a session, a message, a fact, or what is older than a date, for good.
+
+    With --embedder and --index, the vectors in that index go at once. Otherwise they go when it is next used.
+    """
+    if user is None and session is None and not everyone:
+        raise click.UsageError("Name what to erase: --user, --session, or --everyone with --before.")
+
+    def confirm(question: str) -> bool:
+        return yes or click.confirm(question, abort=True, err=True)
+
+    with open_existing(store, embedder=embedder, index=index) as memory:
+        if user and fact and not (session or message or before or everyone):
+            click.echo(forget_fact(memory, user, fact, confirm))
+            return
+        what = f"message {message}" if message else f"fact {fact}" if fact else "everything"
+        when = f" from before {before:%Y-%m-%d %H:%M}" if before else ""
+        confirm(f"Erase {what}{when} {_whose(user, session)} for good?")
+        erased = memory.forget(user=user, session=session, message=message, fact=fact, before=before, everyone=everyone)
+        click.echo(f"Erased messages and facts: {erased:,}." if erased else "No message or fact matched.")
+        if index and not memory.flush():
+            click.echo("The vector index did not answer. Its vectors will be erased when it is next used.", err=True)
+
+
+def _whose(user: str | None, session: str | None) -> str:
+    if session is None:
+        return "of every user and every anonymous session" if user is None else f"of user {shown(user)}"
+    return (
+        f"in the anonymous session {shown(session)}"
+        if user is None
+        else f"in session {shown(session)} of user {shown(user)}"
+    )
 
 
 def forget_fact(memory: Memory, user: str, id: int, confirm: Callable[[str], bool]) -> str:

@@ -1,9 +1,12 @@
 """The flags that the commands share. Every flag has a `THREADKEEP_*` variable."""
 
 from collections.abc import Callable
+from datetime import datetime
 from typing import Any, TypeVar
 
 import click
+
+from threadkeep._checks import shown
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -15,7 +18,17 @@ def option(flag: str, *names: str, also: str | None = None, **settings: Any) -> 
     return click.option(flag, *names, envvar=envvar, show_default=True, show_envvar=True, **settings)
 
 
-store = option("--store", default="memory.db", help="A path, or file:PATH.")
+def moment(flag: str, help: str) -> Callable[[F], F]:
+    def parse(context: click.Context, parameter: click.Parameter, value: str | None) -> datetime | None:
+        try:
+            return None if value is None else datetime.fromisoformat(value)
+        except ValueError as error:
+            raise click.BadParameter(f"{shown(value)} is not like 2025-03-04 or 2025-03-04T12:00+08:00.") from error
+
+    return option(flag, callback=parse, metavar="DATE", help=help)
+
+
+store = option("--store", default="memory.db", help="A path, jsonl:FOLDER or postgresql://…")
 user = option("--user", help="Whose memory it is. Without it, sessions are anonymous.")
 required_user = option("--user", required=True, help="Whose memory it is.")
 session = option("--session", help="The session's id.")

@@ -11,7 +11,7 @@ Prune = Callable[[bytes, Sequence[int]], bytes]
 
 
 class Span(NamedTuple):
-    """A block's place. `size` is how many entries it was made from."""
+    """A block's place. `size` is in ordinary messages; a very long one counts as many."""
 
     first_id: int
     last_id: int
