@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
+from functools import partial
 
 from threadkeep._context.request import Need
 from threadkeep._engine.words import WordIndex
@@ -14,6 +15,7 @@ from threadkeep._recall.corpus import Snapshot
 from threadkeep._recall.documents import recallable, text_digest
 from threadkeep._recall.excerpt import excerpt
 from threadkeep._recall.pack import Pick, pack
+from threadkeep._recall.precedence import Precedence
 from threadkeep._recall.query import is_follow_up, is_small_talk, parse
 from threadkeep._recall.quote import NOTHING, Quotation, frame_tokens, quoted
 from threadkeep._recall.rank import Ranking, rank
@@ -48,13 +50,15 @@ class Recaller:
 
     def search(self, head: Head, query: str, asking: Asking) -> list[Hit]:
         bounds = Bounds([], head.session if asking.session_only else None, asking.max_hits)
-        ranking = self._rank(head, query, "", asking, bounds)
+        ranked = self._rank(head, query, "", asking, bounds)
         for note in asking.degraded:
             _logger.warning("%s", note)
-        if ranking is None:
+        if ranked is None:
             return []
+        ranked.exact_match(query, partial(self._texts, head))
+        ranking = ranked.ranking
         places = [place for place in ranking.by(ranking.chances) if ranking.direct[place]][: asking.max_hits]
-        return [hit for _, hit in self._hits(head, ranking, [Pick(place, 0, 0) for place in places])]
+        return [hit for _, hit in self._hits(head, ranked, [Pick(place, 0, 0) for place in places])]
 
     def recall(self, head: Head, need: Need, asking: Asking) -> Quotation:
         sent = [item for unit in need.window for item in unit.items]
@@ -65,27 +69,28 @@ class Recaller:
             return NOTHING
         previous = ""
         if len(sent) > 1 and is_follow_up(question):
-            asked = next(unit for unit in reversed(need.window[:-1]) if unit.asks)
-            previous = "\n".join(text_of(item.message) for item in (asked.items[0], sent[-2]))
+            asked = [unit.items[0] for unit in need.window[:-1] if unit.asks][-1:]
+            previous = "\n".join(text_of(item.message) for item in (*asked, sent[-2]))
         bounds = Bounds([item.id for item in sent], head.session if asking.session_only else None, room // 40)
-        ranking = self._rank(head, question, previous, asking, bounds, need.first_step, sent[-1].id)
-        if ranking is None:
+        ranked = self._rank(head, question, previous, asking, bounds, need.first_step, sent[-1].id)
+        if ranked is None:
             return NOTHING
-        offset = asking.now.utcoffset()
-        picks = pack(
-            ranking,
-            int(room * self._scale(question)),
+        packed = partial(
+            pack,
+            ranked.ranking,
             most=asking.max_hits,
             repeats={text_digest(said(item.message)) for item in sent},
-            utc_offset=int(offset.total_seconds()) if offset else 0,
+            utc_offset=int((asking.now.utcoffset() or timedelta()).total_seconds()),
+            sure=ranked.sure,
         )
-        found = self._hits(head, ranking, picks)
-        costs = [self._cost(pick, hit, ranking) for pick, hit in found]
+        found = self._hits(head, ranked, packed(room))
+        costs = [self._cost(pick, hit, ranked.ranking) for pick, hit in found]
+        if self._count and found:
+            # Picks are sized in the log's tokens. Those just counted give the rate of exchange.
+            rate = sum(pick.cost for pick, _ in found) / sum(costs)
+            found = self._hits(head, ranked, packed(int(room * rate)))
+            costs = [self._cost(pick, hit, ranked.ranking) for pick, hit in found]
         return Quotation([hit for _, hit in found], costs, asking.now, chinese).within(need.tokens)
-
-    def _scale(self, question: str) -> float:
-        """About how many of the log's tokens make one of the caller's, erring towards more."""
-        return 1.0 if self._count is None else 1.2 * (cl100k(question) + 1) / (self._count(question) + 1)
 
     def _cost(self, pick: Pick, hit: Hit, ranking: Ranking) -> int:
         if self._count is None and not pick.excerpt:
@@ -102,7 +107,7 @@ class Recaller:
         bounds: Bounds,
         before: int = END,
         asked: int = 0,
-    ) -> Ranking | None:
+    ) -> Precedence | None:
         similar: dict[int, float] = {}
         if self._similar and (text := f"{previous[:300]}\n{question}".strip()):
             try:
@@ -112,22 +117,33 @@ class Recaller:
         with self._words.corpus(head) as corpus:
             snapshot = Snapshot(corpus, before, asked)
             query = parse(question, asking.now, snapshot.speakers, previous)
-            return rank(Candidates(snapshot, query, bounds, similar))
+            candidates = Candidates(snapshot, query, bounds, similar)
+            if (ranking := rank(candidates)) is None:
+                return None
+            ranked = Precedence(ranking, candidates)
+        ranked.fullest_match()
+        ranked.within_period()
+        ranked.correction(partial(self._texts, head))
+        return ranked
 
-    def _hits(self, head: Head, ranking: Ranking, picks: Sequence[Pick]) -> list[tuple[Pick, Hit]]:
-        ids = ranking.ids[[pick.place for pick in picks]].tolist()
+    def _texts(self, head: Head, ids: list[int]) -> dict[int, str]:
+        with self._store.reading_on(head) as reader:
+            return {entry: said(row.message) for entry, row in reader.by_id(ids).items() if recallable(row)}
+
+    def _hits(self, head: Head, ranked: Precedence, picks: Sequence[Pick]) -> list[tuple[Pick, Hit]]:
+        ids = ranked.ranking.ids[[pick.place for pick in picks]].tolist()
         with self._store.reading_on(head) as reader:
             rows = reader.by_id(ids)
             names = reader.session_names(list({row.session for row in rows.values()}))
         return [
-            (pick, _hit(row, names[row.session], ranking, pick))
+            (pick, _hit(row, names[row.session], ranked, pick))
             for pick, entry in zip(picks, ids, strict=True)
             if (row := rows.get(entry)) and recallable(row) and row.session in names
         ]
 
 
-def _hit(row: Row, session: str, ranking: Ranking, pick: Pick) -> Hit:
-    text = said(row.message)
+def _hit(row: Row, session: str, ranked: Precedence, pick: Pick) -> Hit:
+    text, ranking = said(row.message), ranked.ranking
     if pick.excerpt:
         text = _excerpt(text, ranking.term_weights, pick.excerpt - _LABEL_TOKENS, row.tokens)
     return Hit(
@@ -137,7 +153,7 @@ def _hit(row: Row, session: str, ranking: Ranking, pick: Pick) -> Hit:
         session=session,
         at=from_micros(row.at),
         speaker=speaker(row.message),
-        reasons=ranking.reasons(pick.place),
+        reasons=ranked.reasons(pick.place),
         excerpt=bool(pick.excerpt),
     )
 

@@ -7,6 +7,8 @@ from threadkeep._recall.documents import MOST_INDEXED
 from threadkeep._recall.terms import terms
 
 _PIECES = re.compile(r".{1,160}?(?:[。！？；\n]|[.!?;](?=\s)|$)|.{1,160}(?:\s|,|，)|.{1,160}", re.DOTALL)
+# What a match lends to the pieces around it. More follows than precedes: a heading or a signature comes first.
+_REACH = {-1: 0.2, 0: 1.0, 1: 0.4, 2: 0.1, 3: 0.05}
 
 
 def excerpt(text: str, weights: Mapping[str, float], characters: int) -> str:
@@ -15,8 +17,12 @@ def excerpt(text: str, weights: Mapping[str, float], characters: int) -> str:
     matched = [weights.keys() & terms(piece) for piece in pieces]
     # A term that is all over this message does not tell its parts apart.
     spread = {term: sum(term in found for found in matched) ** 0.5 for term in weights}
-    own = [0.0, *(sum(weights[term] / spread[term] for term in sorted(found)) for found in matched), 0.0]
-    scores = [own[n + 1] + 0.4 * own[n] + 0.2 * own[n + 2] for n in range(len(pieces))]
+    scores = [0.0] * len(pieces)
+    for n, found in enumerate(matched):
+        own = sum(weights[term] / spread[term] for term in sorted(found))
+        for step, share in _REACH.items() if own else ():
+            if 0 <= n + step < len(pieces):
+                scores[n + step] += share * own
     order = sorted(range(len(pieces)), key=lambda n: -scores[n])
     chosen: list[int] = []
     left = characters

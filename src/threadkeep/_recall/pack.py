@@ -1,6 +1,6 @@
 """Choosing which ranked messages to quote within an allowance of tokens."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from threadkeep._recall.quote import DATE_TOKENS
@@ -11,6 +11,7 @@ _SHORTEST_LINE = 8
 _USUAL_TOKENS = 60
 _LEAST_EXCERPT = 24
 _EXCERPT_TOKENS = 200
+_SURE_EXCERPT = 100
 
 
 class Pick(NamedTuple):
@@ -21,27 +22,39 @@ class Pick(NamedTuple):
     cost: int
 
 
-def pack(ranking: Ranking, room: int, *, most: int, repeats: Collection[int], utc_offset: int) -> list[Pick]:
+def pack(
+    ranking: Ranking, room: int, *, most: int, repeats: Collection[int], utc_offset: int, sure: Sequence[int] = ()
+) -> list[Pick]:
     """By chance of being needed per token, not by score: one long message must not shut out ten short ones.
 
     Where `most` is the tighter limit, chance alone decides. A text is quoted once,
-    and never if its digest is among `repeats`.
+    and never if its digest is among `repeats`. The `sure` places get at least an excerpt.
     """
+    picks = _fill(ranking, room, most, repeats, utc_offset, ())
+    if set(sure) <= {pick.place for pick in picks}:
+        return picks
+    return _fill(ranking, room, most, repeats, utc_offset, sure)
+
+
+def _fill(
+    ranking: Ranking, room: int, most: int, repeats: Collection[int], utc_offset: int, first: Sequence[int]
+) -> list[Pick]:
     chances, tokens, digests = ranking.chances.tolist(), ranking.tokens.tolist(), ranking.digests.tolist()
     days = ((ranking.at + utc_offset) // 86400).tolist()
     longest = room * 2 // 3
     sizes = ranking.tokens.clip(max=longest)
     seen, dated = set(repeats), set[int]()
     picks: list[Pick] = []
-    for place in ranking.by(ranking.chances / (sizes + DATE_TOKENS if most * _USUAL_TOKENS > room else 1)):
+    for place in [*first, *ranking.by(ranking.chances / (sizes + DATE_TOKENS if most * _USUAL_TOKENS > room else 1))]:
         if len(picks) == most or room < _SHORTEST_LINE:
             break
         if digests[place] in seen or chances[place] < _LEAST_CHANCE:
             continue
         framing = DATE_TOKENS * (days[place] not in dated)
         size, cut = tokens[place], 0
-        if size + framing > room:
-            size = cut = min(room - framing, _EXCERPT_TOKENS)
+        allowed = min(room - framing, _SURE_EXCERPT) if place in first else room - framing
+        if size > allowed:
+            size = cut = min(allowed, _EXCERPT_TOKENS)
             if cut < _LEAST_EXCERPT or not ranking.direct[place]:
                 continue
         picks.append(Pick(place, cut, size + framing))

@@ -12,22 +12,25 @@ from threadkeep._recall.topics import related
 _MOST_READ = 2000
 _MOST_PERIODS = 4
 _WEAKER = 0.4
+_FAINT = 0.15
 _PREAMBLE = 0.6
 _SHORT_FOLLOW_UP = 3
 
 _SMALL_TALK = re.compile(
-    r"\b(?:ok(?:ay)?|k|yes|yeah|yep|no|nope|sure|fine|good|great|cool|nice|perfect|awesome|right|alright|all|wow|lol"
+    r"\b(?:ok+(?:ay)?|k+|yes|yeah|yep|no|nope|sure|fine|good|great|cool|nice|perfect|awesome|right|alright|all|wow|lol"
     r"|(?:ha)+|hm+|oh|thanks?|thx|you|so|very|much|a lot|got it|i see|sounds|that|s|hi|hello|hey|there|bye|goodbye"
-    r"|morning|night|please|continue|go on)\b"
-    r"|非常|十分|谢谢|多谢|感谢|辛苦|没问题|没事|明白|知道|收到|了解|可以|不错|太棒|再见|拜拜|晚安|早上好|早安|继续|是的"
-    r"|[好的了啦吧啊呀哦噢嗯哈呵你您我对行谢太嗨]"
+    r"|morning|night|please|continue|go on|cheers|np|ty|understood|noted|will do|makes sense|no problem|6{3,}"
+    r"|for (?:your|the) help)\b"
+    r"|非常|十分|谢谢|多谢|感谢|辛苦|没问题|没事|明白|知道|收到|了解|可以|不错|太棒|再见|拜拜|晚安|早上好|早安|继续|是的|帮[助忙]"
+    r"|[好的了啦吧啊呀哦噢嗯哈呵你您我对行谢太嗨嘞滴哒呢嘿]"
 )
 # These are common in questions and rare in answers, so their rarity would make them look important.
 _ASKING = re.compile(
-    r"什么时候|为什么|什么样|怎么样|是不是|有没有|还记得|告诉我|提到过?|说过|聊[到过了]?|之前|以前|曾经|来着|请问|什么|怎么|怎样|如何"
+    r"什么时候|为什么|什么样|怎么样|是不是|有没有|还记得|告诉我|提到过?|[说讲][过了]|聊[到过了]?|之前|以前|曾经|来着|请问|什么|怎么|啥|怎样|如何"
     r"|为何|何时|哪里|哪儿|哪些|哪个|哪种|哪位|多少|多久|是否|我们|他们|她们|[哪谁吗呢吧啊的了是我你您他她它]"
     r"|\b(?:remember|remind|recall|mention(?:ed)?"
-    r"|(?:talk(?:ed)?|chat(?:ted)?) about|discuss(?:ed)?|tell me|told you|many|much|kinds? of|types? of|please)\b"
+    r"|(?:talk(?:ed)?|chat(?:ted)?) about|discuss(?:ed)?"
+    r"|did (?:i|we|you) say|what happened|tell me|told you|many|much|kinds? of|types? of|please)\b"
 )
 _CALENDAR = re.compile(r"\d{4}|[\d一二三四五六七八九十] ?月|\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)")
 _QUESTIONS = re.compile(r"(?:^|(?<=[。!?:\n])|(?<=\. ))(?:[^。!?:\n.]|\.(?! ))*\?")
@@ -49,6 +52,7 @@ _KINDS = {
 class Query:
     now: datetime
     weights: dict[str, float] = field(default_factory=dict)
+    subject: frozenset[str] = frozenset()  # Those of the weighted terms that say what is asked about.
     related: dict[str, float] = field(default_factory=dict)
     speakers: list[int] = field(default_factory=list)
     periods: list[Period] = field(default_factory=list)
@@ -57,16 +61,17 @@ class Query:
 
 def is_small_talk(question: str) -> bool:
     """Whether a message only greets, thanks or agrees, so that nothing need be recalled for it."""
-    return len(question) < 80 and not RUNS.search(_SMALL_TALK.sub(" ", normal(question)))
+    return not RUNS.search(_SMALL_TALK.sub(" ", normal(question)) if len(question) < 80 else question)
 
 
 def is_follow_up(question: str) -> bool:
     """Whether a question is too short to say what it is about."""
     text = normal(question[:_MOST_READ])
-    if _STANDS_ALONE.search(text):
-        return False
     words = sum(0.5 * len(run) if run else bool(terms(word)) for run, word in RUNS.findall(_ASKING.sub(" ", text)))
-    return words <= (_SHORT_FOLLOW_UP if _POINTS_BACK.search(text) else 1)
+    points_back = bool(_POINTS_BACK.search(text))
+    if _STANDS_ALONE.search(text):
+        return words <= points_back
+    return words <= (_SHORT_FOLLOW_UP if points_back else 1)
 
 
 def parse(question: str, now: datetime, speakers: Collection[int], previous: str = "") -> Query:
@@ -81,11 +86,15 @@ def parse(question: str, now: datetime, speakers: Collection[int], previous: str
     for phrase in relative:
         topic = topic.replace(phrase, " ")
     own = terms(_ASKING.sub(" ", topic))
-    weaker = terms(_ASKING.sub(" ", normal(_ends(previous)))) + (terms(" ".join(relative)) if own else [])
-    if not (own or weaker or named):
+    borrowed = terms(_ASKING.sub(" ", normal(_ends(previous)))) if own or not named else []
+    if not (own or borrowed or named):
         own = terms(text)
     asked = set(terms(" ".join(_QUESTIONS.findall(topic)))).intersection(own) or set(own)
-    query.weights = dict.fromkeys(weaker, _WEAKER)
+    # "Who is Priya?" is short, and may yet be a new subject. Then the previous turn must not drown it.
+    may_be_new = bool(own) and not _POINTS_BACK.search(text)
+    query.subject = frozenset(own if may_be_new else own + borrowed)
+    query.weights = dict.fromkeys(borrowed, _FAINT if may_be_new else _WEAKER)
+    query.weights |= dict.fromkeys(terms(" ".join(relative)) if own else [], _WEAKER)
     query.weights |= {term: 1.0 if term in asked else _PREAMBLE for term in own}
     query.related = related(text, query.weights)
     return query

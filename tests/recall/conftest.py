@@ -1,0 +1,3 @@
+from tests.support.past import past
+
+__all__ = ["past"]
