@@ -67,7 +67,6 @@ def test_last_week_means_the_same_session_on_any_weekday(monkeypatch, monday_plu
     assert "婚礼 (2025-12-24)" in run("我上周说要参加什么？")
 
 
-@pytest.mark.xfail(reason="Ranking takes the words of a time phrase for search terms.")
 @pytest.mark.parametrize("question", ["What did we talk about last week?", "上周我们聊了什么？"])
 def test_a_question_that_names_only_a_time_recalls_that_time(question):
     assert "苏晴" in quotes(run(question))
