@@ -1,20 +1,16 @@
 """`threadkeep import` and `threadkeep export`."""
 
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
 import click
 from click.core import ParameterSource
-from rich.console import Console
-from rich.progress import Progress
 
-from threadkeep._checks import shown
 from threadkeep._cli import options
 from threadkeep._cli.options import option
+from threadkeep._cli.progress import bar
 from threadkeep._cli.stores import open_existing
 from threadkeep._cli.terminal import one_line
 from threadkeep._formats.exporting import FORMATS
@@ -37,7 +33,7 @@ def import_file(file: Path, store: str, user: str | None, session: str | None, a
     FILE is a ChatGPT or Claude export (zipped or not), OpenAI messages, fine-tuning JSONL, a LangChain history,
     ShareGPT, or threadkeep's own JSONL. The exit status is 1 if a fault kept any conversation out.
     """
-    with Memory(store) as memory, _bar("Importing") as progress:
+    with Memory(store) as memory, bar("Importing") as progress:
         report = memory.import_file(file, user=user, session=session, progress=progress)
     if as_json:
         click.echo(to_json(report, indent=2))
@@ -56,21 +52,14 @@ def import_file(file: Path, store: str, user: str | None, session: str | None, a
         raise click.ClickException(f"{_counted(report.failed, 'conversation')} could not be imported.")
 
 
-def _moment(context: click.Context, parameter: click.Parameter, value: str | None) -> datetime | None:
-    try:
-        return None if value is None else datetime.fromisoformat(value)
-    except ValueError as error:
-        raise click.BadParameter(f"{shown(value)} is not like 2025-03-04 or 2025-03-04T12:00+08:00.") from error
-
-
 @click.command()
 @click.argument("file", default="-", type=click.Path(dir_okay=False, allow_dash=True))
 @options.store
 @option("--user", help="Export this user. With neither this nor --everyone, only anonymous sessions are exported.")
 @option("--everyone", is_flag=True, help="Export the whole store, as for a backup or a move.")
 @option("--session", help="Only this session.")
-@option("--after", callback=_moment, metavar="DATE", help="Only from this local date or time on.")
-@option("--before", callback=_moment, metavar="DATE", help="Only before this local date or time.")
+@options.moment("--after", help="Only from this local date or time on.")
+@options.moment("--before", help="Only before this local date or time.")
 @option("--format", type=click.Choice(list(FORMATS)), default="jsonl", help="Only jsonl keeps everything.")
 @options.as_json
 def export(
@@ -93,7 +82,7 @@ def export(
     folder = Path(store.removeprefix("jsonl:")).expanduser().resolve() if store.startswith("jsonl:") else None
     if folder and not piped and Path(file).resolve().is_relative_to(folder):
         raise click.BadParameter("it is inside the store's own folder. Choose another place.", param_hint="FILE")
-    with open_existing(store) as memory, _bar("Exporting") as progress:
+    with open_existing(store) as memory, bar("Exporting") as progress:
         report = memory.export(
             sys.stdout.buffer if piped else file,
             format=format,
@@ -111,14 +100,6 @@ def export(
     sessions = _counted(report.sessions, "session")
     click.echo(f"Exported {_counted(report.messages, 'message')}{facts} from {sessions}.", err=piped)
     _show_skipped(report.skipped)
-
-
-@contextmanager
-def _bar(label: str) -> Iterator[Callable[[int, int], None]]:
-    console = Console(stderr=True)
-    with Progress(console=console, disable=not console.is_terminal, transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(label, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
 def _counted(number: int, noun: str) -> str:

@@ -1,0 +1,21 @@
+"""`threadkeep mcp`: the memory tools for an MCP client."""
+
+import asyncio
+
+import click
+
+from threadkeep import Memory
+from threadkeep._cli import options
+
+
+@click.command()
+@options.store
+@options.required_user
+@options.embedder
+@options.index
+def mcp(store: str, user: str, embedder: str | None, index: str | None) -> None:
+    """Offer one user's memory as MCP tools, on standard input and output."""
+    from threadkeep._mcp import serve
+
+    with Memory(store, embedder=embedder, index=index) as memory:
+        asyncio.run(serve(memory.tools(user=user)))
