@@ -1,0 +1,1 @@
+"""The HTTP server: an OpenAI-compatible proxy, REST and the inspector page."""

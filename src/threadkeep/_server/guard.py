@@ -1,0 +1,123 @@
+"""What a request must pass before any route sees it: where it comes from, the token, and the body's limits."""
+
+import base64
+import hmac
+import ipaddress
+import re
+
+import numpy as np
+from fastapi import Request
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from threadkeep._checks import shown
+from threadkeep._server.failures import explain
+
+MAX_BODY = 32 * 2**20
+MAX_NESTING = 100
+
+_HOST = re.compile(r"(?:\[(?P<v6>[^\]]+)\]|(?P<name>[^:]+))(?::\d+)?")
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
+_STEPS = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)], np.int8)
+_CHALLENGE = {"WWW-Authenticate": 'Basic realm="threadkeep"'}  # Makes a browser ask for the token.
+
+
+def is_loopback(host: str) -> bool:
+    """Whether a name or an address can mean only this machine. No name is looked up."""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+class Guard:
+    """ASGI middleware. A request that it lets through no longer carries the token."""
+
+    def __init__(self, app: ASGIApp, token: str | None) -> None:
+        self._app, self._token = app, token
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        headers, request = MutableHeaders(scope=scope), Request(scope, receive)
+        try:
+            if self._token is None:
+                _check_host(headers.get("host", ""))
+            _check_origin(scope, headers)
+            if self._token is not None and scope["path"] != "/health":
+                _take_token(headers, self._token)
+            unread = [await _body(request)]
+        except (HTTPException, ClientDisconnect) as refusal:
+            return await (await explain(request, refusal))(scope, receive, send)
+
+        async def replay() -> Message:
+            return {"type": "http.request", "body": unread.pop()} if unread else await receive()
+
+        return await self._app(scope, replay, send)
+
+
+def _check_host(host: str) -> None:
+    """A web page can point its own name at 127.0.0.1, and then only the name gives it away."""
+    found = _HOST.fullmatch(host)
+    if not (found and is_loopback(found["v6"] or found["name"])):
+        raise HTTPException(403, f"The Host is {shown(host)}. Use localhost, or start the server with --token.")
+
+
+def _check_origin(scope: Scope, headers: Headers) -> None:
+    host, origin = headers.get("host", "").lower(), headers.get("origin")
+    followed_link = (scope["method"], scope["path"], headers.get("sec-fetch-dest")) == ("GET", "/", "document")
+    foreign = headers.get("sec-fetch-site", "none") not in ("none", "same-origin") and not followed_link
+    if foreign or (origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}")):
+        raise HTTPException(403, "Other web pages may not call this server. Call it from your own back end.")
+
+
+def _take_token(headers: MutableHeaders, token: str) -> None:
+    """Refuse the request, or leave in its Authorization only what is meant for the upstream."""
+    scheme, _, credentials = headers.get("authorization", "").partition(" ")
+    offered, _, key = credentials.strip().partition(":")
+    if scheme.lower() == "basic":
+        offered, key = _password(credentials), ""
+    if scheme.lower() in ("basic", "bearer") and _same(offered, token):
+        del headers["authorization"]
+        if key:
+            headers["authorization"] = f"Bearer {key}"
+    elif not _same(headers.get("x-threadkeep-token", ""), token):
+        step = "Send it as X-Threadkeep-Token, as the API key, or in a browser as the password."
+        raise HTTPException(401, f"The server's token is missing or wrong. {step}", _CHALLENGE)
+    del headers["x-threadkeep-token"]
+
+
+def _password(credentials: str) -> str:
+    try:
+        return base64.b64decode(credentials).decode("latin-1").partition(":")[2]
+    except ValueError:
+        return ""
+
+
+def _same(offered: str, token: str) -> bool:
+    return hmac.compare_digest(offered.encode(), token.encode())
+
+
+async def _body(request: Request) -> bytes:
+    too_large = HTTPException(413, f"The body is larger than {MAX_BODY // 2**20} MiB. Send less at a time.")
+    if int(request.headers.get("content-length", 0)) > MAX_BODY:
+        raise too_large
+    pieces, size = [], 0
+    async for piece in request.stream():  # A chunked body states no length.
+        if (size := size + len(piece)) > MAX_BODY:
+            raise too_large
+        pieces.append(piece)
+    body = b"".join(pieces)
+    if body.count(b"[") + body.count(b"{") > MAX_NESTING and _nesting(body) > MAX_NESTING:
+        raise HTTPException(400, f"The body is nested more than {MAX_NESTING} levels deep. Flatten it.")
+    return body
+
+
+def _nesting(body: bytes) -> int:
+    """How deep JSON goes, found without parsing it, since a parser recurses."""
+    unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = np.frombuffer(unescaped.translate(None, _NOT_STRUCTURE), np.uint8)
+    quoted = np.logical_xor.accumulate(marks == ord('"'))
+    return int(_STEPS[marks[~quoted]].cumsum(dtype=np.int32).max(initial=0))

@@ -1,0 +1,20 @@
+"""What is fixed when the server starts."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Nothing in a request changes these.
+
+    Attributes:
+        budget: The most tokens in a prompt.
+        provider: Whose rules a prompt follows, or None for the portable shape.
+        upstream: The model server's base URL, with no slash at its end.
+        token: If given, every route but health needs it.
+    """
+
+    budget: int = 8000
+    provider: str | None = None
+    upstream: str | None = None
+    token: str | None = field(default=None, repr=False)
