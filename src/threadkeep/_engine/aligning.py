@@ -1,0 +1,51 @@
+"""Where a history that a client sent lies in the one that is stored. Both are lists of fingerprints."""
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+_MOST_GAPS = 64  # Each costs a pass over the log. Beyond them, the rest counts as an edit.
+
+
+class Plan(NamedTuple):
+    keep: int  # How many stored messages stay live.
+    known: int  # How many sent messages, from the first, are not to be added.
+
+
+def align(stored: Sequence[Hashable], sent: Sequence[Hashable], opening: int) -> Plan:
+    """Match run after run, passing over what the client has dropped, or has shortened into a summary of its own.
+
+    `sent` begins with `opening` instructions, which a client keeps however much it drops.
+    """
+    keep = known = 0
+    for _ in range(_MOST_GAPS):
+        rest = stored[keep:]
+        present = set(rest)
+        unseen = next((n for n in range(len(sent) - known) if sent[known + n] in present), None)
+        if unseen is None:
+            break
+        skipped, length = _longest_run(rest, sent[known + unseen :])
+        # One equal message, such as "ok", is no proof of a gap, unless the client's history starts with it.
+        sure = length > 1 or (not unseen and known <= opening)
+        if (skipped or unseen) and not (skipped > unseen and sure):
+            break
+        keep, known = keep + skipped + length, known + unseen + length
+    return Plan(keep, known)
+
+
+def _longest_run(stored: Sequence[Hashable], sent: Sequence[Hashable]) -> tuple[int, int]:
+    """The place and length in `stored` of the longest opening of `sent`, by the Z algorithm.
+
+    Of equals, one that ends the log is best, then one that starts it, then the latest.
+    """
+    joined = [*sent, object(), *stored]
+    lengths = [0] * len(joined)
+    left = right = 0
+    for n in range(1, len(joined)):
+        length = min(right - n, lengths[n - left]) if n < right else 0
+        while n + length < len(joined) and joined[length] == joined[n + length]:
+            length += 1
+        lengths[n] = length
+        if n + length > right:
+            left, right = n, n + length
+    runs = enumerate(lengths[len(sent) + 1 :])
+    return max(runs, key=lambda run: (run[1], sum(run) == len(stored), run[0] == 0, run[0]))

@@ -1,0 +1,128 @@
+"""Making a session follow a client that sends its history again with every request."""
+
+import json
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+
+from threadkeep._context.view import parsed_arguments
+from threadkeep._engine.aligning import Plan, align
+from threadkeep._engine.cache import Cache
+from threadkeep._engine.core import Core, measure
+from threadkeep._log import Address, Row, digest
+from threadkeep._media import MEDIA
+from threadkeep._messages import INSTRUCTION_ROLES, Message, call_parts, text_of
+from threadkeep._stores.reader import Reader
+from threadkeep._stores.writer import Writer
+
+_CACHE_BYTES = 16 * 2**20
+
+
+def fingerprint(message: Message) -> bytes:
+    """What a valid message says, apart from what clients drop or respell: reasoning, spacing, unknown keys."""
+    content = message.get("content")
+    media = [part for part in content if part["type"] in MEDIA] if isinstance(content, list) else []
+    named = map(call_parts, message.get("tool_calls") or ())
+    calls = [(name, parsed_arguments(arguments.strip() or "{}") or arguments.strip("{} ")) for name, arguments in named]
+    speaker = message.get("name") if message["role"] == "user" else None
+    said = [message["role"], speaker, text_of(message).strip(), media, calls, message.get("tool_call_id")]
+    return digest(json.dumps(said, sort_keys=True))[:16]
+
+
+class _Seen:
+    """The ids and fingerprints of a session's live entries."""
+
+    def __init__(self) -> None:
+        self.version = (0, 0)
+        self.ids: list[int] = []
+        self.prints: list[Hashable] = []
+
+    @property
+    def bytes(self) -> int:
+        return 500 + 100 * len(self.ids)
+
+    def catch_up(self, reader: Reader, fingerprint: Callable[[Message], Hashable]) -> None:
+        head = reader.head
+        if self.version != (head.epoch, head.session):
+            self.version, self.ids, self.prints = (head.epoch, head.session), [], []
+        if len(self.ids) != head.messages:
+            for row in reader.rows(after=self.ids[-1] if self.ids else 0):
+                if row.message:
+                    self.ids.append(row.id)
+                    self.prints.append(fingerprint(row.message))
+
+
+class Follower:
+    """Keep one for as long as the `Core`: it remembers what it has read, so a turn reads only what is new.
+
+    Two messages are the same to it if their `fingerprint` is.
+    """
+
+    def __init__(self, core: Core, fingerprint: Callable[[Message], Hashable] = fingerprint) -> None:
+        self._core, self._fingerprint = core, fingerprint
+        self._seen = Cache(_Seen, _CACHE_BYTES)
+
+    def follow(self, address: Address, history: Sequence[Row], *, partial: bool = False) -> list[int]:
+        """Make the session end as `history` does, in one transaction, and return the ids of the entries added.
+
+        Entries that the client has replaced or taken back are superseded. Those it has dropped from the start stay.
+        A system message is a message like any other, so leave out one that changes with each request.
+
+        Args:
+            history: Valid rows, which are not stored yet.
+            partial: The client may be sending new messages alone, so only a history that repeats a reply can rewind.
+        """
+        with self.following(address, history, partial=partial) as (_, added):
+            return [row.id for row in added]
+
+    @contextmanager
+    def following(
+        self, address: Address, history: Sequence[Row], *, partial: bool = False, late: bool = False
+    ) -> Iterator[tuple[Writer, list[Row]]]:
+        """The transaction of `follow` and the rows it added, for a caller with more to write.
+
+        The rows of `history` are left as they are but for their memo, so they can be used again. With `late`, the
+        log may be ahead of `history`, and one that brings nothing new changes nothing.
+        """
+        prints = [row.memo.get(self._fingerprint) or self._print(row) for row in history]
+        with self._seen.holding(address, None) as seen:
+
+            def planned(reader: Reader) -> Plan:
+                seen.catch_up(reader, self._fingerprint)
+                plan = _plan(seen.prints, prints, history, partial)
+                return plan._replace(keep=len(seen.ids)) if late and plan.known == len(history) else plan
+
+            # Erasing costs more, so it is taken up only when it turns out to be needed.
+            with self._core.writing(address) as writer:
+                if (plan := planned(writer)).keep == len(seen.ids):
+                    yield writer, _append(writer, history[plan.known :])
+                    return
+            with self._core.erasing(address) as (writer, eraser):
+                if (plan := planned(writer)).keep < len(seen.ids):
+                    eraser.rewind(seen.ids[plan.keep - 1] if plan.keep else 0)
+                yield writer, _append(writer, history[plan.known :])
+
+    def _print(self, row: Row) -> Hashable:
+        found = row.memo[self._fingerprint] = self._fingerprint(row.message)
+        return found
+
+
+def _plan(stored: list[Hashable], sent: list[Hashable], history: Sequence[Row], partial: bool) -> Plan:
+    if not sent or sent[: len(stored)] == stored:
+        return Plan(len(stored), min(len(stored), len(sent)))
+    opening = next((n for n, row in enumerate(history) if row.message["role"] not in INSTRUCTION_ROLES), len(sent))
+    plan = align(stored, sent, opening)
+    replied = any(row.message["role"] == "assistant" for row in history[: plan.known])
+    if partial and plan.keep < len(stored) and not replied:
+        return Plan(len(stored), next((n for n in range(opening) if sent[n] not in stored), opening))
+    return plan
+
+
+def _append(writer: Writer, new: Sequence[Row]) -> list[Row]:
+    rows = [
+        Row(row.message, row.at, row.metadata, row.key, row.searchable, format=row.format, original=row.original)
+        for row in new
+    ]
+    if rows:
+        measure(rows)
+        writer.append(rows)
+    return rows

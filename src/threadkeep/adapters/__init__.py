@@ -1,0 +1,1 @@
+"""threadkeep for agents built on a framework. Each adapter is an optional extra."""
