@@ -12,6 +12,8 @@ from tests.support.messages import sent_text, user
 from tests.support.scripted import Fail, Relay, Say
 from threadkeep import Memory, Summarizer
 from threadkeep._engine import background
+from threadkeep._log import Address
+from threadkeep._tokens import log_tokens
 
 HISTORY = [message for n in range(20) for message in turn(n)]
 
@@ -198,3 +200,48 @@ def test_a_real_server_writes_a_summary_that_reaches_the_prompt(ollama, scripted
         assert memory.usage()["summary_output_tokens"] > 0
     assert "My name is John Doe." in scripted.requests[0].text
     assert context.summary.splitlines()[0] in context.messages[0]["content"]
+
+
+def test_a_flush_also_covers_what_changed_since_the_last_flush(store, recorder):
+    with Memory(store, summarizer=recorder) as memory:
+        chat = overflowing(memory)
+        assert memory.flush()
+        chat.add([message for n in range(20, 40) for message in turn(n)])
+        assert memory.flush()
+        assert len(recorder.requests) >= 2
+        memory.forget(user="u", message=chat.entries()[0].id)
+        assert memory.flush()
+        calls = len(recorder.requests)
+        assert chat.context(budget=400, recall=0).summary
+        assert memory.flush()
+        assert len(recorder.requests) == calls
+
+
+def test_a_flush_saves_and_returns_false_if_a_session_cannot_be_read(tmp_path, recorder, monkeypatch):
+    with Memory(f"jsonl:{tmp_path}", summarizer=recorder, save="flush") as memory:
+        chat, saved = memory.session("s", user="u"), []
+        chat.add(user("你好"))
+        chat.context(budget=400)
+        next(tmp_path.glob("users/*")).write_text("oops\n")
+        monkeypatch.setattr(memory._core.store, "save", lambda: saved.append(True))
+        assert not memory.flush()
+        assert saved
+
+
+def test_sessions_that_overflow_together_lower_the_input_limit_once():
+    together, sizes = threading.Barrier(4), []
+
+    def summarize(messages):
+        if (size := sum(map(log_tokens, messages))) > 4000:
+            together.wait(30)
+            raise ValueError("This model's maximum context length is 4000 tokens")
+        sizes.append(size)
+        return "摘要"
+
+    names = {hash(Address("u", str(n))) % 4: str(n) for n in range(200)}.values()  # One for each worker.
+    with Memory(":memory:", summarizer=summarize) as memory:
+        for name in names:
+            memory.session(name, user="u").add([user("今天的天气很好。" * 40)] * 20)
+            memory.session(name, user="u").context(budget=2000, recall=0)
+        assert memory.flush()
+    assert len(sizes) <= 24

@@ -67,6 +67,8 @@ class Core:
             yield writer
         if self._saver:
             self._saver.written()
+        if self.summaries:
+            self.summaries.changed(address)
         if writer.head.unindexed >= SEAL_AT:
             self.words.seal(writer.head.address)
         if self.vectors and any(isinstance(change, Appended) for _, change in writer.changes):

@@ -17,7 +17,7 @@ from threadkeep._stores.store import Store
 from threadkeep._summary.request import in_chinese, summary_request
 from threadkeep._summary.transcript import next_batch, pieces, transcript
 from threadkeep._tokens import Count, message_tokens
-from threadkeep.errors import ThreadkeepError
+from threadkeep.errors import StoreError, ThreadkeepError
 
 _WORKERS = 4
 _PAGE = 1000
@@ -44,6 +44,7 @@ class Summaries:
         self._due: dict[Address, _Due] = {}
         self._failures: dict[Address, str] = {}
         self._looks: dict[Address, Callable[[], bool]] = {}
+        self._settled: dict[bytes, set[Address]] = {}  # By owner: sessions with nothing due, and unchanged since.
 
     def configure(self, request: Request) -> Request:
         settings = self.model.settings
@@ -61,12 +62,18 @@ class Summaries:
         return True
 
     def watch(self, address: Address, look: Callable[[], bool]) -> None:
-        """Have the next `drain` call `look`, which asks for a summary if one is due and says whether it did."""
+        """Have `drain` call `look`, which asks for a summary if one is due and says whether it did."""
         with self._lock:
             self._looks.pop(address, None)
             self._looks[address] = look
+            self.changed(address)
             if len(self._looks) > _SESSIONS_REMEMBERED:
-                del self._looks[next(iter(self._looks))]
+                del self._looks[oldest := next(iter(self._looks))]
+                self.changed(oldest)
+
+    def changed(self, address: Address) -> None:
+        """Have the next `drain` look at the sessions of this owner again."""
+        self._settled.pop(address.owner, None)
 
     def problems(self, address: Address) -> list[str]:
         failure = self._failures.get(address)
@@ -75,16 +82,29 @@ class Summaries:
     def drain(self) -> bool:
         """Finish every summary, with those that have come due since each session's last prompt."""
         with self._lock:
-            looks, self._looks = self._looks, {}
+            # A change from now on discards the owner's set, and with it what this call adds.
+            waiting = [
+                (address, look, settled)
+                for address, look in self._looks.items()
+                if address not in (settled := self._settled.setdefault(address.owner, set()))
+            ]
+        readable = True
         # A first summary takes room from the window, which can make a second one due.
         for _ in range(3):
             if [failure for worker in self._workers for failure in worker.drain()]:
-                with self._lock:
-                    self._looks = looks | self._looks
                 return False
-            if not (looks := {address: look for address, look in looks.items() if look()}):
-                return True
-        return not [failure for worker in self._workers for failure in worker.drain()]
+            looking, waiting = waiting, []
+            for address, look, settled in looking:
+                try:
+                    if look():
+                        waiting.append((address, look, settled))
+                    else:
+                        settled.add(address)
+                except StoreError:  # That session's next call reports it. The others must not go without.
+                    readable = False
+            if not waiting:
+                return readable
+        return not [failure for worker in self._workers for failure in worker.drain()] and readable
 
     def forget(self) -> None:
         """An error's text may quote messages."""
@@ -121,7 +141,7 @@ class Summaries:
             _, previous, rows = self._unread(address, due, _PAGE)
             if not rows:
                 return None
-            batch = next_batch(rows, self._room("", due.cap) * 9 // 10, last=len(rows) < _PAGE)
+            batch = next_batch(rows, self._room("", due.cap, self._input_tokens) * 9 // 10, last=len(rows) < _PAGE)
             text = self._fold(previous, batch, due.cap)
             with self._store.writing(address) as writer:
                 if lease.finish(writer.db):
@@ -137,7 +157,8 @@ class Summaries:
     def _fold(self, previous: str, rows: Sequence[Row], cap: int) -> str:
         chinese, text = in_chinese(rows, previous), transcript(rows)
         while True:
-            summary, room = previous, self._room(previous, cap)
+            limit = self._input_tokens
+            summary, room = previous, self._room(previous, cap, limit)
             try:
                 for piece in pieces(text, room, self._count):
                     request = summary_request(summary, piece, cap, chinese, self.model.settings.prompt)
@@ -147,10 +168,12 @@ class Summaries:
                 if room == _LEAST_PIECE:
                     raise
                 # For good: the model's context will not have grown by the next summary.
-                self._input_tokens -= room - min(room, self._count(piece)) // 2
+                lower = limit - room + min(room, self._count(piece)) // 2
+                with self._lock:  # Other sessions may have overflowed at the same limit.
+                    self._input_tokens = min(self._input_tokens, lower)
 
-    def _room(self, previous: str, cap: int) -> int:
+    def _room(self, previous: str, cap: int, limit: int) -> int:
         """The tokens of transcript that fit in a request, beside the instructions and any summary."""
         empty = summary_request("", "", cap, True, self.model.settings.prompt)
         taken = sum(message_tokens(message, self._count) for message in empty) + max(cap, self._count(previous))
-        return max(self._input_tokens - taken, _LEAST_PIECE)
+        return max(limit - taken, _LEAST_PIECE)
