@@ -8,6 +8,7 @@ import pytest
 from tests.support.messages import assistant, exchanges, sent_text, user
 from tests.support.scripted import vector
 from threadkeep import AsyncMemory, InputError, Memory
+from threadkeep._engine import core
 from threadkeep._log import Address
 
 SECRET = "紫罗兰密码zq7731"
@@ -138,3 +139,17 @@ def test_a_scope_that_is_missing_or_unclear_erases_nothing(memory, chat, scope):
     with pytest.raises(InputError):
         memory.forget(**scope)
     assert chat.messages() == [user("你好")]
+
+
+def test_forgetting_by_date_rewrites_the_word_index_once_however_many_sessions_it_reaches(store, monkeypatch):
+    pruned, prune = [], core.prune
+    monkeypatch.setattr(core, "prune", lambda block, ids: pruned.append(ids) or prune(block, ids))
+    with Memory(store) as memory:
+        for n in range(30):
+            memory.session(str(n), user="alice").add([user(SECRET)] * 10, at=OLD)
+        memory.session("0", user="alice").add(user("我养蜜蜂"), at=NEW)
+        assert memory.forget(user="alice", before=BETWEEN) == 300
+        assert 0 < len(pruned) < 10
+        assert memory.search(SECRET, user="alice") == []
+        assert memory.search("蜜蜂", user="alice")
+        assert memory._core.words.matches_log(Address("alice"))

@@ -12,7 +12,7 @@ def forget(core: Core, scope: Address | None, *, entry: int | None, fact: int | 
     try:
         for address in core.store.owners() if scope is None else [scope]:
             with core.erasing(address) as (writer, eraser):
-                erased += _erase(writer, eraser, entry, fact, before) if writer.head.owner else 0
+                erased += _erase(writer, eraser, entry, fact, before)
     finally:
         core.drop_caches()
     # Even if nothing was found: the call may repeat one that was cut short, or follow a `clear`.
@@ -22,6 +22,10 @@ def forget(core: Core, scope: Address | None, *, entry: int | None, fact: int | 
 
 def _erase(writer: Writer, eraser: Eraser, entry: int | None, fact: int | None, before: int | None) -> int:
     user, session = writer.head.address
+    if not writer.head.owner:
+        # An edit by hand can leave a file that holds no message, yet has a name or a summary in it.
+        writer.erased = (entry, fact, before) == (None, None, None) and (user is None or not session)
+        return 0
     if fact is not None:
         return eraser.fact(fact)
     if entry is not None:
@@ -32,10 +36,4 @@ def _erase(writer: Writer, eraser: Eraser, entry: int | None, fact: int | None, 
         return eraser.entries([entry])
     if session:
         return eraser.session() if before is None else eraser.older_than(before)
-    if before is None:
-        return erase_owner(writer)
-    erased = eraser.facts_older_than(before)
-    for info in writer.sessions():
-        writer.move_to(Address(user, info.id))
-        erased += eraser.older_than(before)
-    return erased
+    return erase_owner(writer) if before is None else eraser.all_older_than(before)

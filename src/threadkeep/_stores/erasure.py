@@ -16,6 +16,7 @@ class Eraser:
     def __init__(self, writer: Writer, prune: terms.Prune, terms_version: int) -> None:
         self._writer, self._db = writer, writer.db
         self._prune, self._terms_version = prune, terms_version
+        self._underived: set[int] = set()
 
     def rewind(self, entry: int) -> None:
         self._underive(self._writer.supersede_after(entry))
@@ -60,8 +61,20 @@ class Eraser:
         sql = "select 1 from tk_sessions where owner = ? and session = ? and updated_at < ?"
         return self.session() if len(old) == len(found) and self._db.run(sql, (*key, at)) else self.entries(old)
 
-    def facts_older_than(self, at: int) -> int:
-        return self._facts("at < ?", at)
+    def all_older_than(self, at: int) -> int:
+        """Erase a user's facts and entries from before a time."""
+        writer, user = self._writer, self._writer.head.address.user
+        sql = "select id from tk_entries where owner = ? and at < ? order by id"
+        # In one pass: a block of the word index spans many sessions, and would be rewritten for each.
+        old = [entry for (entry,) in self._db.run(sql, (writer.head.owner, at))]
+        self._underive(old)
+        self._underived = set(old)
+        erased = self._facts("at < ?", at)
+        for info in writer.sessions():
+            writer.move_to(Address(user, info.id))
+            erased += self.older_than(at)
+        terms.recount(writer)
+        return erased
 
     def fact(self, fact: int) -> int:
         return self._facts("id = ?", fact)
@@ -123,7 +136,7 @@ class Eraser:
 
     def _underive(self, ids: Sequence[int]) -> None:
         """Take entries out of the word index and the stored vectors, and queue them for any other index."""
-        if not ids:
+        if self._underived.issuperset(ids):
             return
         terms.remove(self._writer, ids, self._prune, self._terms_version)
         vectors.erase(self._db, self._writer.head, ids)
