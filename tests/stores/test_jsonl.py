@@ -4,14 +4,17 @@ import json
 import os
 import random
 import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
 from tests.stores.test_sqlite import FULL_DISK
 from tests.support.messages import assistant, exchanges, user
 from threadkeep import Memory, StoreError
+from threadkeep._engine.checking import check
 from threadkeep._stores.folder import Folder
 
 TALK = [user("我养了一只猫"), assistant("它叫什么？"), user("叫年糕"), assistant("好名字")]
@@ -218,3 +221,55 @@ def test_a_full_disk_stores_nothing_of_the_batch(folder):
     assert "free" in subprocess.check_output([sys.executable, "-c", FULL_DISK, f"jsonl:{folder}"], text=True)
     drop_cache(folder)
     assert read(folder, None) == [user("first"), user("there is room for this")]
+
+
+def spoil_table(folder, table):
+    with closing(sqlite3.connect(folder / "cache.db")) as db:
+        [(page,)] = db.execute("select rootpage from sqlite_master where name = ?", (table,))
+        [(size,)] = db.execute("pragma page_size")
+    with (folder / "cache.db").open("r+b") as cache:
+        cache.seek((page - 1) * size)
+        cache.write(b"\xff" * size)
+
+
+@pytest.mark.parametrize("table", ["tk_files", "tk_settings"])
+def test_a_cache_that_is_damaged_within_does_not_stop_the_store_from_opening(folder, table):
+    spoil_table(folder, table)
+    assert read(folder) == TALK
+
+
+def test_a_cache_cut_down_to_one_byte_is_made_again(folder):
+    (folder / "cache.db").write_bytes(b"S")
+    assert read(folder) == TALK
+
+
+def test_damage_met_later_in_the_cache_names_the_command_that_mends_it(folder):
+    spoil_table(folder, "tk_entries")
+    with Memory(f"jsonl:{folder}") as memory:
+        with pytest.raises(StoreError, match="threadkeep check"):
+            memory.session("s", user="zhao").messages()
+        assert check(memory._core, lambda *_: None).problems == []
+        assert memory.session("s", user="zhao").messages() == TALK
+
+
+@pytest.mark.parametrize("plan", [b"", b"[1]", b"3", b"\xff"])
+def test_a_plan_that_cannot_be_read_is_named(folder, plan):
+    (folder / "rewrite.json").write_bytes(plan)
+    with Memory(f"jsonl:{folder}") as memory, pytest.raises(StoreError, match=r"rewrite\.json"):
+        memory.session("s").add(user("hi"))
+
+
+@pytest.mark.parametrize("last", ["1e999", "9" * 30])
+def test_a_last_id_out_of_range_is_worked_out_again(folder, last):
+    (folder / "store.json").write_text(f'{{"threadkeep": 1, "id": "a", "last_id": {last}}}')
+    with Memory(f"jsonl:{folder}") as memory:
+        assert memory.session("s").add(user("hi")) == [6]
+
+
+def test_forgetting_a_user_reaches_what_an_edit_by_hand_left_of_the_file(folder, file):
+    summary = b'{"type":"summary","session":"s","through":2,"text":"zq7731"}\n'
+    file.write_bytes(file.read_bytes().splitlines(keepends=True)[0] + summary)
+    with Memory(f"jsonl:{folder}") as memory:
+        memory.forget(user="zhao")
+    assert not file.exists()
+    assert not [path for path in folder.rglob("*") if path.is_file() and b"zq7731" in path.read_bytes()]

@@ -10,12 +10,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
-from threadkeep._log import Address
+from threadkeep._log import END, Address
 from threadkeep._stores import lines
 from threadkeep._stores.disk import sync_path
 from threadkeep.errors import StoreError
 
 _SHELVES = ("users", "anonymous")
+_FILE_NAME = re.compile(rf"(?:{'|'.join(_SHELVES)})/[a-z0-9-]+\.jsonl")
 _STATE_BYTES = 128
 
 
@@ -66,12 +67,13 @@ class Folder:
             state = json.loads(self._state.read_bytes())
             if state["threadkeep"] > lines.VERSION:
                 raise StoreError(f"The store {str(self.root)!r} has format {state['threadkeep']}. Upgrade threadkeep.")
-            return {"id": str(state["id"]), "last_id": int(state["last_id"])}
+            last = state["last_id"]
+            return {"id": str(state["id"]), "last_id": int(last) if 0 <= last < END else 0}
         return {"id": secrets.token_hex(16), "last_id": 0}
 
     def put_state(self, state: Mapping[str, Any], *, sync: bool) -> None:
         """In place and at a fixed size, so that the write is one sector."""
-        with open(os.open(self._state, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+        with os.fdopen(os.open(self._state, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
             file.write(json.dumps({"threadkeep": lines.VERSION, **state}).ljust(_STATE_BYTES - 1).encode() + b"\n")
             _finish(file, sync)
 
@@ -116,8 +118,11 @@ class Folder:
         """Finish a rewrite that a crash cut short. Returns the names of its files."""
         if not self._plan.exists():
             return []
-        plan = json.loads(self._plan.read_bytes())
-        if not all(re.fullmatch(rf"(?:{'|'.join(_SHELVES)})/[a-z0-9-]+\.jsonl", name) for name in plan):
+        try:
+            plan = json.loads(self._plan.read_bytes())
+        except ValueError:
+            plan = None
+        if not isinstance(plan, dict) or not all(map(_FILE_NAME.fullmatch, plan)):
             raise StoreError(f"{self._plan} is not a plan that threadkeep wrote. Delete it.")
         self._move(plan)
         return list(plan)

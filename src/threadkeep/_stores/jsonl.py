@@ -1,7 +1,6 @@
 """The `jsonl:` store. Its files are the truth; a SQLite cache beside them answers the queries."""
 
 import os
-import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,7 +16,7 @@ from threadkeep._stores.mirror import Mirror
 from threadkeep._stores.reader import Reader
 from threadkeep._stores.rows import read_head
 from threadkeep._stores.schema import put_setting
-from threadkeep._stores.sqlite import Sqlite, remove_files
+from threadkeep._stores.sqlite import Sqlite, is_damage, remove_files
 from threadkeep._stores.store import Store
 from threadkeep._stores.writer import Writer
 from threadkeep.errors import StoreError
@@ -35,9 +34,13 @@ class JsonlStore(Store):
             self._folder = Folder(self._root, durable=durable)
             self._folder.state()  # Refuses a newer format.
             with self._file_lock():
-                self._cache = self._open_cache()
-                super().__init__(self._cache)
-                self._prepare_cache()
+                try:
+                    self._open_cache()
+                except StoreError as error:
+                    if not is_damage(error):
+                        raise
+                    remove_files(self._root / "cache.db")
+                    self._open_cache()
         self._catch_up_all()  # One owner's damaged file must not lock the others out. Reading that owner reports it.
 
     @contextmanager
@@ -168,22 +171,21 @@ class JsonlStore(Store):
         with self._lock[1].acquire(timeout=_WAIT_SECONDS, poll_interval=0.001):
             yield
 
-    def _open_cache(self) -> Sqlite:
-        path = self._root / "cache.db"
+    def _open_cache(self) -> None:
+        self._cache = Sqlite(self._root / "cache.db", durable=False)
+        super().__init__(self._cache)
         try:
-            return Sqlite(path, durable=False)
-        except StoreError as error:
-            code = getattr(error.__cause__, "sqlite_errorcode", 0) & 0xFF
-            if code not in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
-                raise
-        remove_files(path)
-        return Sqlite(path, durable=False)
+            self._prepare_cache()
+        except BaseException:
+            self._cache.close()
+            raise
 
     def _prepare_cache(self) -> None:
         state = self._folder.state()
         self._folder.put_state(state, sync=False)
         with self.database.writing() as db:
             db.run(mirror.TABLE)
+            db.run("select max(signature) from tk_files")  # Damage here would stop even `check` from starting.
             put_setting(db, "id", state["id"])  # It names this store's vectors in an outside index.
 
     @contextmanager
@@ -193,6 +195,10 @@ class JsonlStore(Store):
             yield
         except Timeout as error:
             raise StoreError(f"Another process has held {name} for {_WAIT_SECONDS} s. Try again.") from error
+        except StoreError as error:
+            if not is_damage(error):
+                raise
+            raise StoreError(f"The cache of {name} is damaged. Run `threadkeep check` to make it again.") from error
         except OSError as error:
             raise StoreError(
                 f"Cannot use {name}: {error}. It needs a folder that can be written, with free space."

@@ -64,7 +64,7 @@ def apply(writer: Writer, changes: Iterable[tuple[str, Change]]) -> None:
                 writer.describe(metadata, at)
             case Rewound(to):
                 writer.supersede_after(to)
-            case Summary():
+            case Summary() if writer.head.session:  # Otherwise its session's lines were deleted by hand.
                 writer.put_summary(change)
             case Remembered(fact):
                 writer.put_fact(fact)

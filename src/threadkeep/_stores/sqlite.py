@@ -132,7 +132,9 @@ class Sqlite:
                 self._path.parent.mkdir(parents=True, exist_ok=True)
                 self._path.touch(mode=0o600)
             if self._path.is_file() and self._path.stat().st_size == 1:  # SQLite would take it for empty.
-                raise StoreError(f"Cannot use {self._name}. {_REMEDIES[sqlite3.SQLITE_NOTADB]}")
+                error = sqlite3.DatabaseError("file is not a database")
+                error.sqlite_errorcode = sqlite3.SQLITE_NOTADB
+                raise error
             target = self._path.as_uri() + ("?mode=ro" if self._read_only else "")
         raw = sqlite3.connect(target, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
         db = _Connection(raw)
@@ -179,6 +181,12 @@ class Sqlite:
     def _explain(self, error: Exception) -> StoreError:
         code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CANTOPEN) & 0xFF
         return StoreError(f"Cannot use {self._name}: {error}. {_REMEDIES.get(code, '')}".rstrip())
+
+
+def is_damage(error: StoreError) -> bool:
+    """Whether the cause is a file that SQLite cannot make sense of."""
+    code = getattr(error.__cause__, "sqlite_errorcode", 0) & 0xFF
+    return code in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT)
 
 
 def remove_files(path: Path | None) -> None:
