@@ -1,0 +1,90 @@
+"""The budgeted input for one call of the model."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from threadkeep._context.providers import Provider
+from threadkeep._context.request import Request
+from threadkeep._engine.prompts import Turn
+from threadkeep._log import Row
+from threadkeep._memory import Memory
+from threadkeep._messages import text_of
+from threadkeep._records import Context
+from threadkeep._session import Session
+from threadkeep._stores.writer import now
+from threadkeep._tokens import message_tokens
+from threadkeep.adapters.openai_agents._alignment import unsaved
+from threadkeep.adapters.openai_agents._items import Item, call_id, is_result, native_content, to_rows
+from threadkeep.adapters.openai_agents._rendering import media_cost, rendered
+from threadkeep.errors import BudgetError
+
+RESPONSES = Provider(reasoning="with tools")
+"""Reasoning goes with every step that is sent, so it is counted in earlier turns too."""
+
+Prompt = tuple[str | None, list[Item]]
+"""Instructions and input."""
+
+
+def prompt_for(session: Session, request: Request, given: list[Item], stored: list[Item]) -> Prompt:
+    """What to send in place of `given`, the SDK's own input. `stored` is the end of the session's log."""
+    new = unsaved(given, stored)
+    if new is not None and (prompt := _with_unsaved(session, request, new)):
+        return prompt
+    # After a handoff's filter, or in an agent that runs as a tool, the log must not bring back what was withheld.
+
+    with Memory(":memory:", tokenizer=request.count) as scratch:
+        alone = scratch.session("input")
+        alone._core.append(alone._address, to_rows(given, now()))
+        return _from_log(alone, request, None)
+
+
+def _with_unsaved(session: Session, request: Request, new: list[Item]) -> Prompt | None:
+    """The log's prompt followed by `new`, or None if these leave it too little room."""
+    asked = max((n for n, item in enumerate(new) if item.get("role") == "user"), default=None)
+    question, media = None, []
+    others = [row.message for row in to_rows((item for n, item in enumerate(new) if n != asked), 0)]
+    if asked is not None:
+        message = to_rows([new[asked]], 0)[0].message
+        question = text_of(message)
+        if isinstance(message["content"], list):
+            media = [part for part in message["content"] if part["type"] != "text"]
+    reserve = sum(message_tokens(each, request.count) for each in others + [{"content": media}] * bool(media))
+    if reserve > request.budget // 2:
+        return None
+    try:
+        instructions, items = _from_log(session, replace(request, budget=request.budget - reserve), question)
+    except BudgetError:
+        if reserve:
+            return None
+        raise
+    answered = {call_id(item) for item in new if is_result(item)}
+    items = [item for item in items if not (is_result(item) and call_id(item) in answered)]  # Stand-ins.
+    if asked is None:
+        return instructions, items + new
+    content = items.pop()["content"]
+    if content == question:
+        return instructions, items + new
+    if media:
+        content = [{"type": "input_text", "text": content}] if isinstance(content, str) else content
+        content += native_content(media)
+    return instructions, [*items, *new[:asked], new[asked] | {"content": content}, *new[asked + 1 :]]
+
+
+def _from_log(session: Session, request: Request, question: str | None) -> Prompt:
+    context, rows = _window(session, request, question)
+    media = media_cost(rows, request.count)
+    if context.tokens + media > request.budget:
+        with suppress(BudgetError):  # Then the media give way instead.
+            smaller = replace(request, budget=request.budget - min(media, request.budget // 2))
+            context, rows = _window(session, smaller, question)
+    system = next((text_of(message) for message in context.messages[:1] if message["role"] == "system"), None)
+    return system, rendered(context, rows, request.budget - context.tokens, request.count)
+
+
+def _window(session: Session, request: Request, question: str | None) -> tuple[Context, list[Row]]:
+    while True:
+        context = session._core.prompts.context(session._address, request, Turn(question))
+        with session._core.store.reading(session._address) as reader:
+            rows = reader.by_id(context.window)
+        if all(entry in rows for entry in context.window):  # Unless some were erased in between.
+            return context, [rows[entry] for entry in context.window]
