@@ -1,0 +1,101 @@
+"""`ChatMessageHistory`, for `RunnableWithMessageHistory`. Nothing else needs its deprecated base class."""
+
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+from langchain_core.chat_history import BaseChatMessageHistory
+from langchain_core.messages import BaseMessage
+
+from threadkeep import _checks
+from threadkeep._async import AsyncMemory
+from threadkeep._json import dumps
+from threadkeep._log import END, Row
+from threadkeep._memory import Memory
+from threadkeep._records import Context
+from threadkeep._settled import settled
+from threadkeep.adapters.langchain._convert import from_chat, from_row, to_row
+
+
+class _View(NamedTuple):
+    state: tuple[int, ...]
+    context: Context
+    rows: list[Row]
+
+
+class ChatMessageHistory(BaseChatMessageHistory):
+    """The conversation (`user`, `session_id`). Every message is kept, whatever `messages` shows.
+
+    With `budget` or `max_messages`, `messages` is the recent turns that fit, after a system message with
+    any facts and summary. It has no recall, because a history is read before the question is known.
+    """
+
+    def __init__(
+        self,
+        memory: Memory | AsyncMemory,
+        session_id: str,
+        *,
+        user: str | None = None,
+        budget: int | None = None,
+        max_messages: int | None = None,
+    ) -> None:
+        self._session = (memory.sync if isinstance(memory, AsyncMemory) else memory).session(session_id, user)
+        self._core, self._address = self._session._core, self._session._address
+        self._budget = _checks.optional_number(budget, "budget")
+        self._max_messages = _checks.optional_number(max_messages, "max_messages", 1)
+        self._view: _View | None = None
+
+    @property
+    def messages(self) -> list[BaseMessage]:  # type: ignore[override]
+        if self._budget is None and self._max_messages is None:
+            rows = self._session._rows(0, END, None, newest=True, superseded=False)
+            return [from_row(row) for row in rows]
+        view = self._current_view()
+        return _messages(view.context, view.rows)
+
+    def add_messages(self, messages: Sequence[BaseMessage]) -> None:
+        """Store `messages`, all or none. A streamed chunk is stored as a whole message."""
+        self._core.append(self._address, [to_row(message) for message in messages])
+
+    def clear(self) -> None:
+        self._session.clear()
+
+    async def aget_messages(self) -> list[BaseMessage]:
+        return await settled(lambda: self.messages, (self._core, self._address))
+
+    async def aadd_messages(self, messages: Sequence[BaseMessage]) -> None:
+        await settled(partial(self.add_messages, messages), (self._core, self._address))
+
+    async def aclear(self) -> None:
+        await settled(self.clear, (self._core, self._address))
+
+    def _current_view(self) -> _View:
+        """The same view until the session changes or one of its facts goes.
+
+        The wrapper reads the history again after the reply, and takes its length to tell which messages
+        are new. A summary that arrived in between would have it store old ones again.
+        """
+        with self._core.store.reading(self._address) as reader:
+            head, facts = reader.head, reader.facts()
+        state, view = (head.epoch, head.session, head.messages), self._view
+        if view is None or view.state != state or any(fact not in facts for fact in view.context.facts):
+            context = self._session.context(budget=self._budget, max_messages=self._max_messages, recall=0)
+            with self._core.store.reading(self._address) as reader:
+                rows = sorted(reader.by_id(context.window).values(), key=lambda row: row.id)
+            view = self._view = _View(state, context, rows)
+        return view
+
+
+def _messages(context: Context, rows: list[Row]) -> list[BaseMessage]:
+    """The prompt's messages: the originals, where they are sent unchanged."""
+    unchanged: dict[str, deque[Row]] = defaultdict(deque)
+    for row in rows:
+        unchanged[dumps(row.message)].append(row)
+    # The last step's missing results may be the very next input, so they get no stand-ins.
+    last_step = max((row.id for row in rows if row.message["role"] != "tool"), default=0)
+    answered = {row.message["tool_call_id"] for row in rows if row.id > last_step}
+    sent = list(context.messages)
+    while sent and sent[-1]["role"] == "tool" and sent[-1]["tool_call_id"] not in answered:
+        sent.pop()
+    return [from_row(same.popleft()) if (same := unchanged[dumps(each)]) else from_chat(each) for each in sent]
