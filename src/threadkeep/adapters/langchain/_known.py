@@ -1,0 +1,102 @@
+"""A session's entries as LangChain messages, kept in memory so that a turn converts only what is new."""
+
+import json
+from copy import deepcopy
+from functools import cached_property
+from typing import Any
+
+from langchain_core.messages import BaseMessage
+
+from threadkeep import _messages
+from threadkeep._formats.langchain_messages import FORMAT
+from threadkeep._formats.merging import all_rows
+from threadkeep._json import clone
+from threadkeep._log import Row, digest
+from threadkeep._stores.reader import Reader
+from threadkeep.adapters.langchain._convert import from_row, to_row
+
+
+class Stored:
+    def __init__(self, row: Row) -> None:
+        self.row, self.message = row, from_row(row)
+
+    @cached_property
+    def name(self) -> str:
+        """Made of the content alone, so it is the same in any store that the entry is imported into."""
+        row = self.row
+        return digest(json.dumps(row.original if row.format == FORMAT else row.message, sort_keys=True))[:12].hex()
+
+    def copy(self) -> BaseMessage:
+        """The message, sharing nothing that can be changed. It is several times faster than `deepcopy`."""
+        copy = self.message.__copy__()
+        copy.__dict__.update(clone(copy.__dict__))
+        if copy.__pydantic_extra__:
+            copy.__pydantic_extra__ = deepcopy(copy.__pydantic_extra__)
+        return copy
+
+    def equals(self, item: Any) -> bool:
+        """Whether `item` is this message, whatever its id, or the very dict that was stored."""
+        mine = self.message
+        if type(item) is not type(mine):
+            return type(item) is dict and item == self.row.message
+        fields = item.__dict__ if item.id == mine.id else item.__dict__ | {"id": mine.id}
+        return bool(fields == mine.__dict__ and item.__pydantic_extra__ == mine.__pydantic_extra__)
+
+
+class Known:
+    """Every entry of a session, superseded ones too."""
+
+    def __init__(self) -> None:
+        self._clear((0, 0))
+
+    def _clear(self, version: tuple[int, int]) -> None:
+        self._version, self._last, self.bytes = version, 0, 1000
+        self.by_entry: dict[int, Stored] = {}
+        self.by_name: dict[str, Stored] = {}
+        self.by_text: dict[str, Stored] = {}  # The newest with each text.
+        self._alike: dict[tuple[str | None, str], list[Stored]] = {}
+        self.links: dict[bytes, tuple[bytes, list[bytes]]] = {}  # The checkpointer's lists.
+
+    def catch_up(self, reader: Reader) -> None:
+        head = reader.head
+        if self._version != (head.epoch, head.session):
+            self._clear((head.epoch, head.session))
+        for row in all_rows(reader, self._last) if head.newest > self._last else ():
+            self._last = row.id
+            if row.message:
+                self._add(Stored(row))
+
+    def _add(self, stored: Stored) -> None:
+        first = self.by_entry[stored.row.id] = self.by_name.setdefault(stored.name, stored)
+        self.bytes += 4000 + 3 * stored.row.size
+        message, text = _label(stored.message)
+        self.by_text[text] = first
+        if first is stored:
+            self._alike.setdefault((message, text), []).append(stored)
+
+    def find(self, item: Any) -> Stored | None:
+        """An entry that `equals` the item."""
+        label = _label(item)
+        for stored in self._alike.get(label) or self._alike.get((None, label[1]), ()):
+            if stored.equals(item):
+                return stored
+        newest = self.by_text.get(label[1])
+        return newest if newest and newest.equals(item) else None
+
+    def row(self, item: Any, at: int) -> Row:
+        """The row that stands for an item of a graph's state. Raises `InputError` if it is no message."""
+        stored = self.find(item)
+        if stored and (type(item) is dict or stored.message.id == item.id or stored.message.id is None):
+            stored.row.at = at  # It is stored again if the thread returns to a branch that it had left.
+            return stored.row
+        if type(item) is dict and item.keys() == {"role", "content"} and item["role"] in ("user", "assistant"):
+            row = to_row(item, at)
+            return Row(_messages.check(item, "message"), at) if row.message == item else row
+        return to_row(item, at)
+
+
+def _label(item: Any) -> tuple[str | None, str]:
+    """The id and the content of a message or a dict."""
+    fields = item if type(item) is dict else getattr(item, "__dict__", {})
+    message, content = fields.get("id"), fields.get("content")
+    return message if type(message) is str else None, content if type(content) is str else repr(content)

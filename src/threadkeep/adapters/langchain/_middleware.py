@@ -1,0 +1,66 @@
+"""`MemoryMiddleware`, for `create_agent`."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any
+from uuid import uuid4
+
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+from langchain_core.messages import SystemMessage
+from langchain_core.runnables import RunnableConfig
+from langgraph.config import get_config
+
+from threadkeep._async import AsyncMemory
+from threadkeep._memory import Memory
+from threadkeep._settled import settled
+from threadkeep.adapters.langchain._prompting import Prompter
+from threadkeep.adapters.langchain._threads import threads_of
+
+
+class MemoryMiddleware(AgentMiddleware[Any, Any]):
+    """Stores an agent's messages and gives its model the best prompt that fits. The state is left whole.
+
+    The session is the run's `thread_id`, and the user its `user_id`, if it has one.
+
+    Args:
+        budget: The most tokens for the prompt, system text and tools included.
+        recall: The most tokens for recall; by default a quarter of the budget, up to 2,000.
+        provider: Apply this provider's rules in place of the portable shape.
+    """
+
+    def __init__(
+        self, memory: Memory | AsyncMemory, *, budget: int, recall: int | None = None, provider: str | None = None
+    ) -> None:
+        self._prompter = Prompter(threads_of(memory), budget, recall, provider)
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ModelResponse[Any]:
+        config = get_config()
+        return self._kept(config, request, handler(self._prompted(config, request)))
+
+    async def awrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
+    ) -> ModelResponse[Any]:
+        config = get_config()
+        response = await handler(await settled(partial(self._prompted, config, request)))
+        return await settled(partial(self._kept, config, request, response))
+
+    def _prompted(self, config: RunnableConfig, request: ModelRequest[Any]) -> ModelRequest[Any]:
+        formats = getattr(request.response_format, "schema_specs", None) or [
+            getattr(request.response_format, "schema_spec", None)
+        ]
+        tools = [*request.tools, *(spec.json_schema for spec in formats if spec)]
+        if not any(formats) and (schema := getattr(request.response_format, "schema", None)):
+            tools.append(schema)
+        messages: list[Any] = self._prompter.prompt(config, request.state["messages"], request.system_message, tools)
+        system = messages.pop(0) if messages and isinstance(messages[0], SystemMessage) else None
+        return request.override(messages=messages, system_message=system)
+
+    def _kept(
+        self, config: RunnableConfig, request: ModelRequest[Any], response: ModelResponse[Any]
+    ) -> ModelResponse[Any]:
+        for message in response.result:  # The state would give it an id only after it was stored.
+            message.id = message.id or str(uuid4())
+        self._prompter.keep(config, [*request.state["messages"], *response.result])
+        return response

@@ -1,0 +1,98 @@
+"""One model call: the log follows the graph's messages, the prompt is built from it, and the reply is stored."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.messages import BaseMessage
+from langchain_core.utils.function_calling import convert_to_openai_tool
+
+from threadkeep import _checks
+from threadkeep._context.providers import provider_named
+from threadkeep._formats import langchain_messages
+from threadkeep._log import Address
+from threadkeep._messages import Message
+from threadkeep._records import Context
+from threadkeep._session import Session
+from threadkeep._stores.writer import now
+from threadkeep.adapters.langchain._convert import from_chat
+from threadkeep.adapters.langchain._known import Known, Stored
+from threadkeep.adapters.langchain._threads import Threads, address_of
+
+
+@dataclass(frozen=True)
+class Prompter:
+    threads: Threads
+    budget: int
+    recall: int | None
+    provider: str | None
+
+    def __post_init__(self) -> None:
+        _checks.number(self.budget, "budget")
+        _checks.optional_number(self.recall, "recall")
+        provider_named(self.provider)
+
+    def prompt(
+        self, config: Mapping[str, Any], history: Sequence[Any], system: BaseMessage | None, tools: Sequence[Any]
+    ) -> list[BaseMessage]:
+        address = address_of(config)
+        schemas = [tool if isinstance(tool, dict) else convert_to_openai_tool(tool) for tool in tools]
+        with self.threads.holding(address) as known:
+            self._follow(address, known, config, history)
+            context = Session(self.threads.core, address).context(
+                budget=self.budget,
+                system=str(system.text) if system else None,
+                tools=schemas or None,
+                recall=self.recall,
+                provider=self.provider,
+            )
+            messages = _native(context, known)
+        if system and messages and messages[0].type == "system":
+            messages[0] = _extended(system, messages[0])
+        return messages
+
+    def keep(self, config: Mapping[str, Any], history: Sequence[Any]) -> None:
+        address = address_of(config)
+        with self.threads.holding(address) as known:
+            self._follow(address, known, config, history)
+
+    def _follow(self, address: Address, known: Known, config: Mapping[str, Any], history: Sequence[Any]) -> None:
+        with self.threads.core.store.reading(address) as reader:
+            known.catch_up(reader)
+        at = now()
+        rows = [known.row(item, at) for item in history]
+        # Without a checkpointer, or in a subgraph, the state may hold this run's messages alone.
+        values = config["configurable"]
+        saved = values.get("__pregel_checkpointer") is not None and "|" not in values.get("checkpoint_ns", "")
+        resent = bool(rows and rows[0].id and rows[0].original and getattr(history[0], "id", None))
+        with self.threads.follower.following(address, rows, partial=not (saved or resent)) as (writer, _):
+            known.catch_up(writer)
+
+
+def _native(context: Context, known: Known) -> list[BaseMessage]:
+    """The prompt, with the framework's own message wherever one is sent unchanged."""
+    unsent: dict[tuple[Any, ...], list[Stored]] = {}
+    for entry in reversed(context.window):
+        if stored := known.by_entry.get(entry):
+            unsent.setdefault(_substance(stored.row.message), []).append(stored)
+    messages = []
+    for message in context.messages:
+        alike = unsent.get(_substance(message))
+        messages.append(alike.pop().copy() if alike else from_chat(message))
+    return messages
+
+
+def _substance(message: Message) -> tuple[Any, ...]:
+    """All that the budget counts."""
+    sent = langchain_messages.from_chat(message)
+    return sent["type"], repr(sent["data"])
+
+
+def _extended(system: BaseMessage, built: BaseMessage) -> BaseMessage:
+    """The caller's system message, its blocks and cache marks intact, followed by the facts and the summary."""
+    if isinstance(system.content, str) or not built.text.startswith(system.text):
+        return system.model_copy(update={"content": built.content})
+    added = built.text.removeprefix(system.text)
+    return (
+        system.model_copy(update={"content": [*system.content, {"type": "text", "text": added}]}) if added else system
+    )
