@@ -32,9 +32,7 @@ def test_a_chat_model_writes_the_summary(scripted, streaming):
     assert "第0句话" in scripted.requests[0].text
 
 
-@pytest.mark.parametrize(
-    "streaming", [False, pytest.param(True, marks=pytest.mark.xfail(strict=True, reason="usage_metadata is not read"))]
-)
+@pytest.mark.parametrize("streaming", [False, True])
 def test_usage_is_the_servers_own_figure(scripted, streaming):
     scripted.default = Say("他们在数数。", prompt_tokens=700)
     _, usage = summarized(chat_model(scripted, streaming=streaming, stream_usage=True))
@@ -58,7 +56,6 @@ def test_on_the_responses_api_the_summary_is_the_text_without_the_reasoning(resp
     assert summarized(chat_model(responses, use_responses_api=True))[0].summary == "他们在数数。"
 
 
-@pytest.mark.xfail(strict=True, reason="The status of a response is not read")
 def test_on_the_responses_api_an_incomplete_reply_is_refused(responses):
     responses.ending = {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
     assert summarized(chat_model(responses, use_responses_api=True))[0].summary is None

@@ -117,6 +117,9 @@ def _reply(answer: Any) -> Reply:
         raise ModelError(f"The summariser returned a {type(answer).__name__}. It must return text.")
     details = getattr(answer, "response_metadata", {})
     reason = next(filter(None, map(details.get, ("finish_reason", "stop_reason", "done_reason"))), "stop")
-    reason = "length" if str(reason).lower() == "max_tokens" else reason
+    if str(reason).lower() == "max_tokens" or details.get("status") == "incomplete":
+        reason = "length"
+    counted = getattr(answer, "usage_metadata", None) or {}
+    usage = {"prompt_tokens": counted.get("input_tokens"), "completion_tokens": counted.get("output_tokens")}
     message = {"role": "assistant", "content": str(text or "")}
-    return Reply(message=message, finish_reason=reason, usage=details.get("token_usage") or {})
+    return Reply(message=message, finish_reason=reason, usage=usage)
