@@ -7,7 +7,7 @@ from threadkeep import Memory, MissingExtraError
 
 IMPORT = """
 import sys, threading
-import threadkeep
+from threadkeep import *
 heavy = {"openai", "tiktoken", "click", "rich", "psycopg", "fastapi", "langchain_core", "pymilvus", "chromadb"}
 print(sorted(heavy & set(sys.modules)), threading.active_count())
 """

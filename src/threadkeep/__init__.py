@@ -1,15 +1,20 @@
 """threadkeep keeps every message of a conversation and builds the best prompt that fits."""
 
-from threadkeep._agent.agent import Agent
-from threadkeep._async import AsyncMemory, AsyncSession
-from threadkeep._formats.reports import ExportReport, ImportReport
-from threadkeep._memory import Memory
-from threadkeep._models.embedder import Embedder
-from threadkeep._models.summarizer import Summarizer
-from threadkeep._records import Context, Entry, Fact, Hit, SessionInfo
-from threadkeep._session import Session
-from threadkeep._tools.memory import MemoryTools
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from threadkeep.errors import BudgetError, InputError, MissingExtraError, ModelError, StoreError, ThreadkeepError
+
+if TYPE_CHECKING:
+    from threadkeep._agent.agent import Agent
+    from threadkeep._async import AsyncMemory, AsyncSession
+    from threadkeep._formats.reports import ExportReport, ImportReport
+    from threadkeep._memory import Memory
+    from threadkeep._models.embedder import Embedder
+    from threadkeep._models.summarizer import Summarizer
+    from threadkeep._records import Context, Entry, Fact, Hit, SessionInfo
+    from threadkeep._session import Session
+    from threadkeep._tools.memory import MemoryTools
 
 __version__ = "0.1.0"
 
@@ -36,3 +41,32 @@ __all__ = [
     "Summarizer",
     "ThreadkeepError",
 ]
+
+# Each is imported when it is first used, so that a program pays only for the parts that it needs.
+_MODULES = {
+    "Agent": "_agent.agent",
+    "AsyncMemory": "_async",
+    "AsyncSession": "_async",
+    "ExportReport": "_formats.reports",
+    "ImportReport": "_formats.reports",
+    "Memory": "_memory",
+    "Embedder": "_models.embedder",
+    "Summarizer": "_models.summarizer",
+    "Context": "_records",
+    "Entry": "_records",
+    "Fact": "_records",
+    "Hit": "_records",
+    "SessionInfo": "_records",
+    "Session": "_session",
+    "MemoryTools": "_tools.memory",
+}
+
+if not TYPE_CHECKING:  # A type checker would take any name for an export.
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'threadkeep' has no attribute {name!r}")
+        return globals().setdefault(name, getattr(import_module(f"threadkeep.{_MODULES[name]}"), name))
+
+    def __dir__() -> list[str]:
+        return __all__
