@@ -26,6 +26,7 @@ _COMMANDS = {
     "export": "transfer",
     "reindex": "reindex",
     "check": "check",
+    "serve": "serve",
     "mcp": "mcp",
 }
 

@@ -1,18 +1,37 @@
 """The application: its routes behind the guard."""
 
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
 from fastapi import FastAPI
 
 from threadkeep import __version__
 from threadkeep._memory import Memory
+from threadkeep._server import inspector, proxy, rest
 from threadkeep._server.failures import HANDLED, explain
 from threadkeep._server.guard import Guard
 from threadkeep._server.settings import Settings
 
 
-def create_app(memory: Memory, settings: Settings) -> FastAPI:
-    """The server for `memory`, which the caller closes."""
-    # The stock documentation pages load their scripts from a CDN.
-    app = FastAPI(title="threadkeep", version=__version__, docs_url=None, redoc_url=None, redirect_slashes=False)
+def create_app(memory: Memory, settings: Settings, *, closes: bool = False) -> FastAPI:
+    """The server for `memory`, which with `closes` it closes when it stops."""
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        yield
+        if closes:
+            await asyncio.to_thread(memory.close)
+
+    app = FastAPI(
+        title="threadkeep",
+        version=__version__,
+        docs_url=None,  # The stock pages load their scripts from a CDN.
+        redoc_url=None,
+        redirect_slashes=False,
+        lifespan=lifespan,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
     app.add_middleware(Guard, token=settings.token)
     for kind in HANDLED:
         app.add_exception_handler(kind, explain)
@@ -21,4 +40,7 @@ def create_app(memory: Memory, settings: Settings) -> FastAPI:
     async def health() -> dict[str, str]:
         return {"status": "ok"}
 
+    app.include_router(proxy.router(memory, settings))
+    app.include_router(rest.router(memory, settings))
+    app.include_router(inspector.router())
     return app

@@ -1,0 +1,69 @@
+"""`threadkeep serve`: the proxy, REST and the inspector page."""
+
+import re
+from typing import Any
+from urllib.parse import urlsplit
+
+import click
+
+from threadkeep import Memory
+from threadkeep._checks import shown
+from threadkeep._cli import options
+from threadkeep._context.providers import PROVIDERS
+from threadkeep._extras import needs
+from threadkeep._models.endpoints import _checked_url
+from threadkeep._server.settings import Settings
+from threadkeep.errors import InputError
+
+
+@click.command()
+@options.store
+@options.option("--upstream", metavar="URL", help="The model server's base URL, such as http://localhost:11434/v1.")
+@options.option("--budget", type=click.IntRange(min=1), default=Settings.budget, help="The most tokens in a prompt.")
+@options.option("--provider", type=click.Choice(list(PROVIDERS)), help="Follow this provider's rules for a prompt.")
+@options.option("--host", default="127.0.0.1", help="The address to listen on. Beyond loopback it needs --token.")
+@options.option("--port", type=click.IntRange(1, 65535), default=8000, help="The port to listen on.")
+@options.option("--token", help="A secret that every request must carry. Its holder is trusted for all users.")
+@options.option("--workers", type=click.IntRange(min=1), default=1, help="The number of processes.")
+@options.option("--summarizer", metavar="MODEL", help="Have this model keep a summary of what leaves the prompt.")
+@options.embedder
+@options.index
+@options.option("--tokenizer", help="cl100k_base (the default), o200k_base or hf:REPO_OR_FILE.")
+@options.option(
+    "--save", default="always", metavar="WHEN", help="Force writes to disk: always, flush (at exit), or seconds."
+)
+def serve(
+    upstream: str | None,
+    budget: int,
+    provider: str | None,
+    host: str,
+    port: int,
+    token: str | None,
+    workers: int,
+    save: str,
+    **opening: Any,
+) -> None:
+    """Serve memory over HTTP.
+
+    An OpenAI-compatible proxy at /v1, REST at /api, and the inspector page at /.
+    """
+    with needs("server"):
+        from threadkeep._server import guard, running
+    if token is None and not guard.is_loopback(host):
+        raise InputError(f"Other machines could reach {shown(host)}. Set --token, or leave --host out.")
+    if token is not None and not re.fullmatch(r"[!-9;-~]+", token):
+        raise InputError("The token does not fit in a header. Use visible ASCII characters other than a colon.")
+    if workers > 1 and opening["store"] in (":memory:", "file::memory:"):
+        raise InputError("Workers cannot share a store in memory. Use a file or PostgreSQL.")
+    settings = Settings(budget=budget, provider=provider, upstream=upstream and _base_url(upstream), token=token)
+    opening["save"] = float(save) if re.fullmatch(r"\d+(\.\d+)?", save) else save
+    Memory(**opening).close()  # A bad option is told once and plainly, not as a traceback from each worker.
+    click.echo(f"Starting on http://{f'[{host}]' if ':' in host else host}:{port}. Ctrl-C stops it.", err=True)
+    running.run(opening, settings, host=host, port=port, workers=workers)
+
+
+def _base_url(upstream: str) -> str:
+    if re.search(r"^[^/]*(//)?[^/]*@|[?#]", upstream):  # It may hold a secret, so it is not shown.
+        raise InputError("--upstream has a password or a query. Give the base URL alone: clients send their own key.")
+    url = _checked_url(upstream, "--upstream")
+    return url if urlsplit(url).path else f"{url}/v1"

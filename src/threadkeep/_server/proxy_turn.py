@@ -1,0 +1,157 @@
+"""The memory's side of one request to the proxy: store what is new, build the prompt, store the reply."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeVar
+
+from threadkeep._engine.core import measure
+from threadkeep._engine.following import Follower, fingerprint
+from threadkeep._log import Address, Row
+from threadkeep._memory import Memory
+from threadkeep._messages import check
+from threadkeep._models.stream import Reply
+from threadkeep._records import Context
+from threadkeep._server.proxy_request import Naming, completion_of
+from threadkeep._server.proxy_sessions import session_for
+from threadkeep._server.settings import Settings
+from threadkeep._settled import settled
+from threadkeep._stores.reader import Reader
+from threadkeep._stores.writer import now
+from threadkeep._wire import to_json
+from threadkeep.errors import BudgetError
+
+R = TypeVar("R")
+
+_SHRINK = 0.6
+_logger = logging.getLogger("threadkeep")
+
+
+class Turn:
+    """Call `begin` first. Each call runs in a thread, in order with the others on its session."""
+
+    def __init__(self, memory: Memory, follower: Follower, settings: Settings, naming: Naming, body: bytes) -> None:
+        self._memory, self._core, self._follower = memory, memory._core, follower
+        self._settings, self._naming, self._body = settings, naming, body
+        self._address = Address(naming.user, naming.session or "default")
+        self._asked = 0  # The id of the entry that the reply answers.
+        self._kept: Row | None = None
+
+    async def begin(self) -> bytes:
+        """Store the request's messages, and return the body for the upstream."""
+        return await self._in_order(self._begin)
+
+    async def shortened(self) -> bytes:
+        """A body with less history, or an empty one if only clipping would make it shorter."""
+        longer = self._prompt
+        try:
+            self._prompt = await self._in_order(lambda: self._context(int(longer.tokens * _SHRINK)))
+        except BudgetError:
+            return b""
+        if self._prompt.clipped:
+            return b""
+        _logger.warning("A prompt of %d tokens was too long for the model. Lower --budget.", longer.tokens)
+        return self._upstream_body()
+
+    async def keep(self, reply: Reply) -> None:
+        """Store the reply. Given it again with more in it, store that in its place."""
+        if reply.finish_reason is None and "tool_calls" in reply.message:  # Half a call would spoil later prompts.
+            message = {key: value for key, value in reply.message.items() if key != "tool_calls"}
+            reply = replace(reply, message=message | {"content": message["content"] or ""})
+        if not reply.empty and not (self._kept and self._kept.message == reply.message):
+            await self._in_order(lambda: self._keep(reply))
+
+    async def withdraw(self) -> None:
+        """Supersede what the upstream refused. A client that sends only what is new has no other way to."""
+        if self._naming.only_new:
+            await self._in_order(self._withdraw)
+
+    async def _in_order(self, call: Callable[[], R]) -> R:
+        return await settled(call, (self._core, self._naming.user, self._naming.session))
+
+    def _begin(self) -> bytes:
+        naming, at = self._naming, now()
+        self._request = completion_of(self._body)
+        rows = [Row(message, at, key=naming.key if naming.only_new else None) for message in self._request.messages]
+        if naming.only_new:
+            self._add_new(rows)
+        else:
+            if naming.session is None:
+                self._address = Address(naming.user, session_for(self._memory, naming.user, self._request.messages))
+            with self._follower.following(self._address, rows) as (writer, added):
+                self._asked = (added or writer.rows(limit=1, newest=True))[-1].id
+        self._prompt = self._context(self._settings.budget)
+        return self._upstream_body()
+
+    def _add_new(self, rows: list[Row]) -> None:
+        """Append `rows`, unless this is another try at them. Its reply will then take the place of the last try's."""
+        measure(rows)
+        with self._core.writing(self._address) as writer:
+            earlier, answer = self._earlier_try(writer, rows)
+            if not earlier:
+                writer.append(rows)
+        self._first, self._asked = (earlier or rows)[0].id, (earlier or rows)[-1].id
+        if answer:
+            with self._core.erasing(self._address) as (writer, eraser):
+                if [row.id for row in writer.rows(after=self._asked, limit=2)] == [answer.id]:
+                    eraser.rewind(self._asked)
+
+    def _earlier_try(self, reader: Reader, rows: list[Row]) -> tuple[list[Row], Row | None]:
+        """The session's end if it is an earlier try at `rows`, and the reply which that try got."""
+        end = reader.rows(limit=len(rows) + 1, newest=True)
+        if _alike(end[-len(rows) :], rows):
+            return end[-len(rows) :], None
+        if _alike(end[:-1], rows) and end[-1].message.get("role") == "assistant":
+            # After a whole reply, the same words are a second "ok" unless the client says otherwise.
+            said_so = end[0].key == self._naming.key if self._naming.key else self._naming.retried
+            if said_so or (end[-1].metadata or {}).get("cut_short") == "interrupted":
+                return end[:-1], end[-1]
+        return [], None
+
+    def _context(self, budget: int) -> Context:
+        fields = self._request.fields
+        return self._memory.session(self._address.session, self._address.user).context(
+            budget=budget,
+            system=self._request.system,
+            tools=fields.get("tools") or fields.get("functions") or None,
+            provider=self._settings.provider,
+        )
+
+    def _upstream_body(self) -> bytes:
+        return to_json(self._request.fields | {"messages": self._prompt.messages})
+
+    def _keep(self, reply: Reply) -> None:
+        """Of several replies to one message the last whole one is live, and the others are superseded."""
+        metadata = {"cut_short": reply.cut_short} if reply.cut_short else None
+        row, whole = Row(check(reply.message, "The model's reply"), now(), metadata), reply.finish_reason is not None
+        measure([row])
+        with self._core.writing(self._address) as writer:
+            since = writer.rows(after=self._asked - 1, limit=3)
+            live = bool(since) and since[0].id == self._asked
+            if not live and not writer.by_id([self._asked]):  # It was erased meanwhile, and the reply derives from it.
+                return
+            replaces = live and whole and [each.message.get("role") for each in since[1:]] == ["assistant"]
+            if not replaces:
+                # A client that sends its history has gone on without this reply. One that does not has just read it.
+                row.superseded = not (live and (len(since) == 1 or (whole and self._naming.only_new)))
+                writer.append([row])
+        if replaces:
+            with self._core.erasing(self._address) as (writer, eraser):
+                row.superseded = [each.id for each in writer.rows(after=self._asked, limit=2)] != [since[1].id]
+                if not row.superseded:
+                    eraser.rewind(self._asked)
+                if writer.by_id([self._asked]):
+                    writer.append([row])
+        self._kept = row
+
+    def _withdraw(self) -> None:
+        with self._core.erasing(self._address) as (writer, eraser):
+            if [row.id for row in writer.rows(limit=1, newest=True)] == [self._asked]:
+                eraser.rewind(max((row.id for row in writer.rows(before=self._first, limit=1, newest=True)), default=0))
+
+
+def _alike(stored: list[Row], sent: list[Row]) -> bool:
+    return len(stored) == len(sent) and all(
+        old.message and fingerprint(old.message) == fingerprint(new.message)
+        for old, new in zip(stored, sent, strict=True)
+    )
