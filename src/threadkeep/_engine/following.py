@@ -5,14 +5,14 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 
 from threadkeep._context.view import parsed_arguments
-from threadkeep._engine.aligning import Plan, align
+from threadkeep._engine.aligning import Plan, align, overlap
 from threadkeep._engine.cache import Cache
 from threadkeep._engine.core import Core, measure
 from threadkeep._log import Address, Row, digest
 from threadkeep._media import MEDIA
 from threadkeep._messages import INSTRUCTION_ROLES, Message, call_parts, text_of
 from threadkeep._stores.reader import Reader
-from threadkeep._stores.writer import Writer
+from threadkeep._stores.writer import Writer, now
 
 _CACHE_BYTES = 16 * 2**20
 
@@ -68,7 +68,7 @@ class Follower:
         A system message is a message like any other, so leave out one that changes with each request.
 
         Args:
-            history: Valid rows, which are not stored yet.
+            history: Valid rows, of which copies are stored.
             partial: The client may be sending new messages alone, so only a history that repeats a reply can rewind.
         """
         with self.following(address, history, partial=partial) as (_, added):
@@ -110,6 +110,8 @@ def _plan(stored: list[Hashable], sent: list[Hashable], history: Sequence[Row], 
     if not sent or sent[: len(stored)] == stored:
         return Plan(len(stored), min(len(stored), len(sent)))
     opening = next((n for n, row in enumerate(history) if row.message["role"] not in INSTRUCTION_ROLES), len(sent))
+    if partial and (shared := overlap(stored, sent[opening:])):
+        return Plan(len(stored), opening + shared)
     plan = align(stored, sent, opening)
     replied = any(row.message["role"] == "assistant" for row in history[: plan.known])
     if partial and plan.keep < len(stored) and not replied:
@@ -118,8 +120,17 @@ def _plan(stored: list[Hashable], sent: list[Hashable], history: Sequence[Row], 
 
 
 def _append(writer: Writer, new: Sequence[Row]) -> list[Row]:
+    # A row that was read from the log is said again now.
     rows = [
-        Row(row.message, row.at, row.metadata, row.key, row.searchable, format=row.format, original=row.original)
+        Row(
+            row.message,
+            now() if row.id else row.at,
+            row.metadata,
+            row.key,
+            row.searchable,
+            format=row.format,
+            original=row.original,
+        )
         for row in new
     ]
     if rows:

@@ -169,8 +169,8 @@ class Checkpointer(BaseCheckpointSaver[int]):
     def _rows(self, address: Address, known: Known, messages: Sequence[Any]) -> Sequence[Row]:
         with self._core.store.reading(address) as reader:
             known.catch_up(reader)
-        rows, at = [], now()
-        for message in messages:
+        rows, at = [stored.row for stored in known.opening(messages)], now()
+        for message in messages[len(rows) :]:
             with suppress(InputError):  # A state may hold anything. What is no message stays in the checkpoint.
                 rows.append(known.row(message, at))
         return rows

@@ -1,8 +1,9 @@
 """A session's entries as LangChain messages, kept in memory so that a turn converts only what is new."""
 
 import json
-from copy import deepcopy
+from collections.abc import Sequence
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 from langchain_core.messages import BaseMessage
@@ -15,10 +16,14 @@ from threadkeep._log import Row, digest
 from threadkeep._stores.reader import Reader
 from threadkeep.adapters.langchain._convert import from_row, to_row
 
+_state = attrgetter("__class__", "__dict__", "__pydantic_extra__")
+_set = object.__setattr__
+
 
 class Stored:
     def __init__(self, row: Row) -> None:
         self.row, self.message = row, from_row(row)
+        self._containers = [key for key, value in self.message.__dict__.items() if type(value) in (dict, list)]
 
     @cached_property
     def name(self) -> str:
@@ -27,11 +32,16 @@ class Stored:
         return digest(json.dumps(row.original if row.format == FORMAT else row.message, sort_keys=True))[:12].hex()
 
     def copy(self) -> BaseMessage:
-        """The message, sharing nothing that can be changed. It is several times faster than `deepcopy`."""
-        copy = self.message.__copy__()
-        copy.__dict__.update(clone(copy.__dict__))
-        if copy.__pydantic_extra__:
-            copy.__pydantic_extra__ = deepcopy(copy.__pydantic_extra__)
+        """The message, sharing nothing that can be changed. Pydantic's own copy would be most of a turn's time."""
+        mine = self.message
+        fields, extra = mine.__dict__.copy(), mine.__pydantic_extra__
+        for key in self._containers:
+            fields[key] = clone(value) if (value := fields[key]) else value.copy()
+        copy = object.__new__(type(mine))
+        _set(copy, "__dict__", fields)
+        _set(copy, "__pydantic_extra__", clone(extra) if extra else {})
+        _set(copy, "__pydantic_fields_set__", mine.__pydantic_fields_set__.copy())
+        _set(copy, "__pydantic_private__", None)
         return copy
 
     def equals(self, item: Any) -> bool:
@@ -56,6 +66,9 @@ class Known:
         self.by_text: dict[str, Stored] = {}  # The newest with each text.
         self._alike: dict[tuple[str | None, str], list[Stored]] = {}
         self.links: dict[bytes, tuple[bytes, list[bytes]]] = {}  # The checkpointer's lists.
+        self.names = [b""]  # The checkpointer's name for each opening of `_run`, as far as it has needed them.
+        self._run: list[Stored] = []
+        self._states: list[object] = []
 
     def catch_up(self, reader: Reader) -> None:
         head = reader.head
@@ -77,17 +90,35 @@ class Known:
     def find(self, item: Any) -> Stored | None:
         """An entry that `equals` the item."""
         label = _label(item)
-        for stored in self._alike.get(label) or self._alike.get((None, label[1]), ()):
+        for stored in self._alike.get(label) or self._alike.get((None, label[1])) or ():
             if stored.equals(item):
                 return stored
         newest = self.by_text.get(label[1])
         return newest if newest and newest.equals(item) else None
 
+    def opening(self, items: Sequence[Any]) -> list[Stored]:
+        """The entries with which `items` begins, ids and all. The part that the last list had too is compared in C."""
+        same = min(len(items), len(self._run))
+        try:
+            states = list(map(_state, items[:same]))
+        except AttributeError:
+            states, same = [], 0
+        if states != self._states[:same]:
+            same = next(n for n in range(same) if states[n] != self._states[n])
+        if same < len(items):
+            del self._run[same:], self._states[same:], self.names[same + 1 :]
+        for item in items[same:]:
+            stored = self.find(item)
+            if not stored or type(item) is dict or stored.message.id != item.id:
+                break
+            self._run.append(stored)
+            self._states.append(_state(stored.message))
+        return self._run[: len(items)]
+
     def row(self, item: Any, at: int) -> Row:
         """The row that stands for an item of a graph's state. Raises `InputError` if it is no message."""
         stored = self.find(item)
         if stored and (type(item) is dict or stored.message.id == item.id or stored.message.id is None):
-            stored.row.at = at  # It is stored again if the thread returns to a branch that it had left.
             return stored.row
         if type(item) is dict and item.keys() == {"role", "content"} and item["role"] in ("user", "assistant"):
             row = to_row(item, at)

@@ -15,7 +15,7 @@ from langgraph.types import Overwrite, Send
 
 from threadkeep._json import clone
 from threadkeep._stores.reader import Reader
-from threadkeep.adapters.langchain._known import Known
+from threadkeep.adapters.langchain._known import Known, Stored
 from threadkeep.errors import StoreError
 
 KIND = "langgraph"
@@ -48,11 +48,11 @@ class Packer:
         return self._serde.loads_typed((kind.decode(), rest))
 
     def pack(self, value: Any) -> Any:
-        if isinstance(value, BaseMessage) or (type(value) is dict and "role" in value):
-            if stored := self._known.find(value):
-                return (
-                    _marked("dict", stored.name) if type(value) is dict else _marked("message", stored.name, value.id)
-                )
+        if _is_message(value):
+            if (stored := self._known.find(value)) and isinstance(value, BaseMessage):
+                return _marked("message", stored.name, value.id)
+            if stored:
+                return _marked("dict", stored.name)
         elif type(value) is str:
             stored = self._known.by_text.get(value) if len(value) >= _SHORTEST_SHARED_TEXT else None
             return _marked("text", stored.name) if stored and stored.message.content == value else value
@@ -90,14 +90,17 @@ class Packer:
         return message
 
     def _chain(self, values: list[Any]) -> bytes:
-        items = [self._bytes(value) for value in values]
-        names = [b""]
-        for item in items:
+        opening, names = self._known.opening(values), self._known.names
+        for stored in opening[len(names) - 1 :]:
+            names.append(_hash(names[-1] + _reference(stored)))
+        names, rest = names[: len(opening) + 1], [self._bytes(value) for value in values[len(opening) :]]
+        for item in rest:
             names.append(_hash(names[-1] + item))
         links = self._links(None)
-        start = next((n for n in range(len(items), 0, -1) if names[n] in links), 0)
-        if start < len(items):
-            link = links[names[-1]] = (names[start], items[start:])
+        start = next((n for n in range(len(values), 0, -1) if names[n] in links), 0)
+        if start < len(values):
+            items = [*map(_reference, opening[start:]), *rest[max(start - len(opening), 0) :]]
+            link = links[names[-1]] = (names[start], items)
             self.blobs[f"link/{names[-1].hex()}"] = self.dumps(link)
         return names[-1]
 
@@ -120,7 +123,7 @@ class Packer:
     def _bytes(self, value: Any) -> bytes:
         stored = self._known.find(value)
         if stored and type(value) is not dict and stored.message.id == value.id:
-            return b"\0" + stored.name.encode()
+            return _reference(stored)
         return self.dumps(self.pack(value))
 
     def _item(self, data: bytes) -> Any:
@@ -139,6 +142,10 @@ class Packer:
 
 def _marked(*parts: Any) -> dict[str, list[Any]]:
     return {_MARK: list(parts)}
+
+
+def _reference(stored: Stored) -> bytes:
+    return b"\0" + stored.name.encode()
 
 
 def _hash(data: bytes) -> bytes:

@@ -59,12 +59,13 @@ class Prompter:
     def _follow(self, address: Address, known: Known, config: Mapping[str, Any], history: Sequence[Any]) -> None:
         with self.threads.core.store.reading(address) as reader:
             known.catch_up(reader)
-        at = now()
-        rows = [known.row(item, at) for item in history]
+        rows, at = [stored.row for stored in known.opening(history)], now()
+        rows += [known.row(item, at) for item in history[len(rows) :]]
         # Without a checkpointer, or in a subgraph, the state may hold this run's messages alone.
         values = config["configurable"]
         saved = values.get("__pregel_checkpointer") is not None and "|" not in values.get("checkpoint_ns", "")
-        resent = bool(rows and rows[0].id and rows[0].original and getattr(history[0], "id", None))
+        opens_the_log = bool(rows and rows[0].id and rows[0].original and not rows[0].position)
+        resent = opens_the_log and getattr(history[0], "id", None) is not None
         with self.threads.follower.following(address, rows, partial=not (saved or resent)) as (writer, _):
             known.catch_up(writer)
 
@@ -84,6 +85,8 @@ def _native(context: Context, known: Known) -> list[BaseMessage]:
 
 def _substance(message: Message) -> tuple[Any, ...]:
     """All that the budget counts."""
+    if len(message) == 2 and type(message.get("content")) is str:
+        return message["role"], message["content"], None
     sent = langchain_messages.from_chat(message)
     return sent["type"], repr(sent["data"])
 
