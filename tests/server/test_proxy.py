@@ -241,6 +241,17 @@ class TestFaults:
         ask(proxy, "ok", headers=NEW | second)
         assert live(chat) == ["ok", "OK"] * count
 
+    def test_overlapping_questions_each_keep_their_reply(self, proxy, scripted, chat):
+        def after_the_first_reply(request):
+            scripted.release.set()
+            until(lambda: "第一个回答" in live(chat))
+            return "第二个回答"
+
+        scripted.script(Say("第一个回答", hold_after=1), after_the_first_reply)
+        with sdk(proxy, NEW).chat.completions.create(**body("一"), stream=True):
+            ask(proxy, "二", headers=NEW)
+        assert live(chat) == ["一", "二", "第一个回答", "第二个回答"]
+
     def test_a_message_that_the_upstream_refuses_does_not_spoil_the_session(self, proxy, scripted, chat):
         scripted.script("OK", Fail(400, "Content not allowed"))
         for text in ("一", "bad", "二"):

@@ -12,7 +12,7 @@ from threadkeep._memory import Memory
 from threadkeep._messages import check
 from threadkeep._models.stream import Reply
 from threadkeep._records import Context
-from threadkeep._server.proxy_request import Naming, completion_of
+from threadkeep._server.proxy_request import Completion, Naming, completion_of
 from threadkeep._server.proxy_sessions import session_for
 from threadkeep._server.settings import Settings
 from threadkeep._settled import settled
@@ -30,11 +30,14 @@ _logger = logging.getLogger("threadkeep")
 class Turn:
     """Call `begin` first. Each call runs in a thread, in order with the others on its session."""
 
+    _request: Completion
+    _prompt: Context
+
     def __init__(self, memory: Memory, follower: Follower, settings: Settings, naming: Naming, body: bytes) -> None:
         self._memory, self._core, self._follower = memory, memory._core, follower
         self._settings, self._naming, self._body = settings, naming, body
         self._address = Address(naming.user, naming.session or "default")
-        self._asked = 0  # The id of the entry that the reply answers.
+        self._first = self._asked = 0  # The ids of the first new entry, and of the one that the reply answers.
         self._kept: Row | None = None
 
     async def begin(self) -> bytes:
@@ -101,7 +104,7 @@ class Turn:
         end = reader.rows(limit=len(rows) + 1, newest=True)
         if _alike(end[-len(rows) :], rows):
             return end[-len(rows) :], None
-        if _alike(end[:-1], rows) and end[-1].message.get("role") == "assistant":
+        if _alike(end[:-1], rows) and _is_direct_reply(end[-1]):
             # After a whole reply, the same words are a second "ok" unless the client says otherwise.
             said_so = end[0].key == self._naming.key if self._naming.key else self._naming.retried
             if said_so or (end[-1].metadata or {}).get("cut_short") == "interrupted":
@@ -130,10 +133,12 @@ class Turn:
             live = bool(since) and since[0].id == self._asked
             if not live and not writer.by_id([self._asked]):  # It was erased meanwhile, and the reply derives from it.
                 return
-            replaces = live and whole and [each.message.get("role") for each in since[1:]] == ["assistant"]
+            replaces = live and whole and len(since) == 2 and _is_direct_reply(since[1])
             if not replaces:
-                # A client that sends its history has gone on without this reply. One that does not has just read it.
-                row.superseded = not (live and (len(since) == 1 or (whole and self._naming.only_new)))
+                if not live or len(since) > 1:  # Other requests came between.
+                    row.metadata = (metadata or {}) | {"answers": self._asked}
+                    # A client that sends its history has gone on without this reply. Any other has just read it.
+                    row.superseded = not (live and whole and self._naming.only_new and self._kept is None)
                 writer.append([row])
         if replaces:
             with self._core.erasing(self._address) as (writer, eraser):
@@ -148,6 +153,11 @@ class Turn:
         with self._core.erasing(self._address) as (writer, eraser):
             if [row.id for row in writer.rows(limit=1, newest=True)] == [self._asked]:
                 eraser.rewind(max((row.id for row in writer.rows(before=self._first, limit=1, newest=True)), default=0))
+
+
+def _is_direct_reply(row: Row) -> bool:
+    """Whether it answers the entry just before it."""
+    return row.message.get("role") == "assistant" and "answers" not in (row.metadata or {})
 
 
 def _alike(stored: list[Row], sent: list[Row]) -> bool:
