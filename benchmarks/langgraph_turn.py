@@ -11,7 +11,7 @@ import random
 import statistics
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from langchain.agents import create_agent
@@ -29,8 +29,8 @@ WORDS = (
 TIMED_TURNS = 25
 
 
-def texts(size):
-    chance = random.Random(0)
+def texts(size, seed):
+    chance = random.Random(seed)
     while True:
         text = str(chance.randrange(10**6))
         while len(text.encode()) < size:
@@ -50,19 +50,33 @@ def sqlite_saver(store):
         yield {"checkpointer": saver}
 
 
-def measure(setup, scheme, messages, size):
-    """The median of the last turns in milliseconds, and the megabytes on disk."""
-    said, times = texts(size), []
+def measure(setups, messages, size, loaded):
+    """For each setup, the last turns' median milliseconds on the clock and on the processor, and the megabytes.
+
+    The setups take turns, so that a busy machine slows them alike.
+    """
+    times = {name: [] for name in setups}
     with tempfile.TemporaryDirectory() as folder:
-        with setup(f"{scheme}{folder}/store") as options:
-            agent = create_agent(GenericFakeChatModel(messages=said), **options)
-            for _ in range(messages // 2):
-                question, start = {"role": "user", "content": next(said)}, time.perf_counter()
-                state = agent.invoke({"messages": [question]}, CONFIG)
-                times.append(time.perf_counter() - start)
-            assert len(state["messages"]) == messages // 2 * 2
-        stored = sum(path.stat().st_size for path in Path(folder).rglob("*") if path.is_file())
-    return statistics.median(times[-TIMED_TURNS:]) * 1000, stored / 1e6
+        with ExitStack() as stack:
+            agents = {}
+            for name, (setup, scheme) in setups.items():
+                Path(folder, name).mkdir()
+                options = stack.enter_context(setup(f"{scheme}{folder}/{name}/store"))
+                agents[name] = create_agent(GenericFakeChatModel(messages=texts(size, seed=1)), **options)
+            said = texts(size, seed=0)
+            past = [{"role": role, "content": next(said)} for role in ("user", "assistant") * (loaded // 2)]
+            for _ in range((messages - loaded) // 2):
+                new, past = [*past, {"role": "user", "content": next(said)}], []
+                for name, agent in agents.items():
+                    clock, processor = time.perf_counter(), time.process_time()
+                    agent.invoke({"messages": new}, CONFIG)
+                    times[name].append((time.perf_counter() - clock, time.process_time() - processor))
+            for agent in agents.values():
+                assert len(agent.get_state(CONFIG).values["messages"]) == messages
+        for name in setups:
+            stored = sum(path.stat().st_size for path in Path(folder, name).rglob("*") if path.is_file())
+            medians = (statistics.median(each) * 1000 for each in zip(*times[name][-TIMED_TURNS:], strict=True))
+            yield name, *medians, stored / 1e6
 
 
 def main():
@@ -70,11 +84,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--messages", type=int, default=1000)
     parser.add_argument("--bytes", type=int, default=60, help="the size of a message")
-    parser.add_argument("--only", choices=setups)
+    parser.add_argument("--loaded", type=int, default=0, help="messages given at once: quicker, but sizes are too low")
+    parser.add_argument("--only", choices=setups, nargs="+", default=list(setups))
     options = parser.parse_args()
-    for name in [options.only] if options.only else setups:
-        turn, megabytes = measure(*setups[name], options.messages, options.bytes)
-        print(f"{name:17}{options.messages:7,} messages {turn:8.1f} ms a turn {megabytes:8.1f} MB", flush=True)
+    chosen = {name: setups[name] for name in options.only}
+    for name, clock, processor, megabytes in measure(chosen, options.messages, options.bytes, options.loaded):
+        print(f"{name:17}{clock:8.1f} ms a turn ({processor:.1f} on the processor){megabytes:8.1f} MB")
 
 
 if __name__ == "__main__":

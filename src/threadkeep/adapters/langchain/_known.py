@@ -7,6 +7,7 @@ from operator import attrgetter
 from typing import Any
 
 from langchain_core.messages import BaseMessage
+from pydantic import BaseModel
 
 from threadkeep import _messages
 from threadkeep._formats.langchain_messages import FORMAT
@@ -16,8 +17,11 @@ from threadkeep._log import Row, digest
 from threadkeep._stores.reader import Reader
 from threadkeep.adapters.langchain._convert import from_row, to_row
 
-_state = attrgetter("__class__", "__dict__", "__pydantic_extra__")
-_set = object.__setattr__
+_PARTS = (type, attrgetter("__dict__"), attrgetter("__pydantic_extra__"))  # All that makes two messages equal.
+_set_fields, _set_extra, _set_given, _set_private = (
+    vars(BaseModel)[slot].__set__
+    for slot in ("__dict__", "__pydantic_extra__", "__pydantic_fields_set__", "__pydantic_private__")
+)
 
 
 class Stored:
@@ -32,16 +36,16 @@ class Stored:
         return digest(json.dumps(row.original if row.format == FORMAT else row.message, sort_keys=True))[:12].hex()
 
     def copy(self) -> BaseMessage:
-        """The message, sharing nothing that can be changed. Pydantic's own copy would be most of a turn's time."""
+        """The message, sharing no value that can be changed. Pydantic's own copy would be most of a turn's time."""
         mine = self.message
         fields, extra = mine.__dict__.copy(), mine.__pydantic_extra__
         for key in self._containers:
             fields[key] = clone(value) if (value := fields[key]) else value.copy()
         copy = object.__new__(type(mine))
-        _set(copy, "__dict__", fields)
-        _set(copy, "__pydantic_extra__", clone(extra) if extra else {})
-        _set(copy, "__pydantic_fields_set__", mine.__pydantic_fields_set__.copy())
-        _set(copy, "__pydantic_private__", None)
+        _set_fields(copy, fields)
+        _set_extra(copy, clone(extra) if extra else {})
+        _set_given(copy, mine.__pydantic_fields_set__)
+        _set_private(copy, None)
         return copy
 
     def equals(self, item: Any) -> bool:
@@ -68,7 +72,7 @@ class Known:
         self.links: dict[bytes, tuple[bytes, list[bytes]]] = {}  # The checkpointer's lists.
         self.names = [b""]  # The checkpointer's name for each opening of `_run`, as far as it has needed them.
         self._run: list[Stored] = []
-        self._states: list[object] = []
+        self._parts: list[list[object]] = [[] for _ in _PARTS]
 
     def catch_up(self, reader: Reader) -> None:
         head = reader.head
@@ -99,20 +103,19 @@ class Known:
     def opening(self, items: Sequence[Any]) -> list[Stored]:
         """The entries with which `items` begins, ids and all. The part that the last list had too is compared in C."""
         same = min(len(items), len(self._run))
-        try:
-            states = list(map(_state, items[:same]))
-        except AttributeError:
-            states, same = [], 0
-        if states != self._states[:same]:
-            same = next(n for n in range(same) if states[n] != self._states[n])
+        for part, mine in zip(_PARTS, self._parts, strict=True):
+            if (theirs := list(map(part, items[:same]))) != mine[:same]:
+                same = next(n for n in range(same) if theirs[n] != mine[n])
         if same < len(items):
-            del self._run[same:], self._states[same:], self.names[same + 1 :]
+            del self._run[same:], self.names[same + 1 :]
+            self._parts = [mine[:same] for mine in self._parts]
         for item in items[same:]:
             stored = self.find(item)
             if not stored or type(item) is dict or stored.message.id != item.id:
                 break
             self._run.append(stored)
-            self._states.append(_state(stored.message))
+            for part, mine in zip(_PARTS, self._parts, strict=True):
+                mine.append(part(stored.message))
         return self._run[: len(items)]
 
     def row(self, item: Any, at: int) -> Row:

@@ -81,7 +81,11 @@ class Packer:
         if kind == "value":
             return self.unpack(self.loads(self._needed(blob(self._reader, name))))
         if kind == "list":
-            return [self._item(item) for item in self._unchain(name)]
+            found = self._known.by_name.get
+            return [
+                self.unpack(self.loads(item)) if item[0] else (found(item[1:].decode()) or self._needed(None)).copy()
+                for item in self._unchain(name)
+            ]
         stored = self._needed(self._known.by_name.get(name))
         if kind != "message":
             return clone(stored.row.message) if kind == "dict" else stored.message.content
@@ -125,11 +129,6 @@ class Packer:
         if stored and type(value) is not dict and stored.message.id == value.id:
             return _reference(stored)
         return self.dumps(self.pack(value))
-
-    def _item(self, data: bytes) -> Any:
-        if data[0]:
-            return self.unpack(self.loads(data))
-        return self._needed(self._known.by_name.get(data[1:].decode())).copy()
 
     def _needed(self, found: Any) -> Any:
         if found is None:
