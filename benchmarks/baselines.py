@@ -44,21 +44,33 @@ class BM25:
         return scores
 
 
-def bm25(history: History, budget: int) -> Iterator[set[str]]:
-    """One document a message, best first. A repeat, or a message that does not fit, is passed over."""
-    lines = [(at.date(), said(m), speaker(m)) for at, messages in history.sessions for m in messages]
-    index, sizes = BM25(text for _, text, _ in lines), [cl100k(quoted(who, text) + "\n") for _, text, who in lines]
-    for question in history.questions:
-        frame = PER_PROMPT + PER_MESSAGE + frame_tokens(bool(HAN.search(question.text)))
-        room, days, texts = budget - frame - cl100k(question.text), set(), set()
-        for n, _ in index.scores(question.text).most_common():
-            day, text, _ = lines[n]
-            cost = sizes[n] + DATE_TOKENS * (day not in days)
+class Filler:
+    """Fills a budget with a history's messages, at the cost of the product's own framing."""
+
+    def __init__(self, history: History) -> None:
+        lines = [(at.date(), said(m), speaker(m)) for at, messages in history.sessions for m in messages]
+        self.texts = [text for _, text, _ in lines]
+        self._lines = [(day, text, cl100k(quoted(who, text) + "\n")) for day, text, who in lines]
+
+    def fill(self, question: str, places: Iterable[int], budget: int) -> set[str]:
+        """In the order given. A repeat, or a message that does not fit, is passed over."""
+        frame = PER_PROMPT + PER_MESSAGE + frame_tokens(bool(HAN.search(question)))
+        room, days, texts = budget - frame - cl100k(question), set(), set()
+        for day, text, size in map(self._lines.__getitem__, places):
+            cost = size + DATE_TOKENS * (day not in days)
             if cost <= room and text not in texts:
                 room -= cost
                 days.add(day)
                 texts.add(text)
-        yield texts
+        return texts
+
+
+def bm25(history: History, budget: int) -> Iterator[set[str]]:
+    """One document a message, best first."""
+    filler = Filler(history)
+    index = BM25(filler.texts)
+    for question in history.questions:
+        yield filler.fill(question.text, (n for n, _ in index.scores(question.text).most_common()), budget)
 
 
 def threadkeep(history: History, budget: int) -> Iterator[set[str]]:

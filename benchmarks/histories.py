@@ -15,6 +15,7 @@ class Question:
     at: datetime
     kind: str
     evidence: list[str]
+    sessions: tuple[int, ...] = ()  # The places of the evidence's sessions, where the set labels those.
 
 
 @dataclass(frozen=True)

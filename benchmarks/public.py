@@ -54,10 +54,13 @@ def _longmemeval(sample: dict[str, Any]) -> History:
     def moment(written: str) -> datetime:
         return datetime(*map(int, re.findall(r"\d+", written)), tzinfo=UTC)
 
-    sessions, evidence = [], []
-    for written, turns in zip(sample["haystack_dates"], sample["haystack_sessions"], strict=True):
+    stack = zip(sample["haystack_dates"], sample["haystack_session_ids"], sample["haystack_sessions"], strict=True)
+    sessions, evidence, answering = [], [], []
+    for written, label, turns in sorted(stack, key=lambda session: moment(session[0])):
         if spoken := [turn for turn in turns if turn["content"].strip()]:
+            answering += [len(sessions)] if label in sample["answer_session_ids"] else []
             sessions.append((moment(written), [{"role": turn["role"], "content": turn["content"]} for turn in spoken]))
             evidence += [turn["content"] for turn in spoken if turn.get("has_answer")]
-    question = Question(sample["question"], moment(sample["question_date"]), sample["question_type"], evidence)
-    return History(sorted(sessions, key=lambda session: session[0]), [question] if evidence else [])
+    asked_at, kind = moment(sample["question_date"]), sample["question_type"]
+    question = Question(sample["question"], asked_at, kind, evidence, tuple(answering))
+    return History(sessions, [question] if evidence else [])

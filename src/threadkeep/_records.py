@@ -22,8 +22,8 @@ class Entry:
 class Hit:
     """A message that search or recall found.
 
-    `score` runs from 0 to 1 and estimates how likely the message is to be needed. `reasons` gives each
-    signal's share of the score's log-odds, largest first. With `excerpt`, `text` is part of the message.
+    `score` runs from 0 to 1, and is higher the more likely the message is to be needed. `reasons` splits
+    its log-odds among the signals and a constant `base`. With `excerpt`, `text` is part of the message.
     """
 
     id: int

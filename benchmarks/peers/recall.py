@@ -1,0 +1,117 @@
+"""The share of questions whose every evidence message is in the prompt, whole, at four budgets.
+
+    python -m benchmarks.peers.recall LOCOMO.json LONGMEMEVAL.json ... [--vectors FILE ...] [--every N] [--plot PNG]
+
+The methods that need embeddings run only on the files given to `--vectors`. For LongMemEval it also prints that set's
+own measure: all evidence sessions among the first five that the hits come from.
+"""
+
+import argparse
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import public
+from benchmarks.baselines import BM25, Filler
+from benchmarks.histories import History
+from benchmarks.peers import embedding, plots
+from threadkeep import Memory
+
+BUDGETS = (1000, 2000, 4000, 8000)
+_DEPTH = 400  # More hits than the largest budget holds.
+
+Found = Iterator[tuple[list[set[str]], list[int]]]
+"""For each question: the texts sent at each budget, and the numbers of the hits' sessions, best first."""
+
+
+def threadkeep(history: History, embedder=None) -> Found:
+    with Memory(":memory:", embedder=embedder) as memory:
+        for n, (at, messages) in enumerate(history.sessions):
+            memory.session(str(n), user="u").add(messages, at=at)
+        assert memory.flush()
+        for asked in history.questions:
+            now = memory.session("now", user="u")
+            contexts = [now.context(asked.text, budget=size, recall=size, now=asked.at) for size in BUDGETS]
+            assert not any(context.degraded for context in contexts)
+            hits = memory.search(asked.text, user="u", limit=100, now=asked.at)
+            yield [{hit.text for hit in c.recalled} for c in contexts], [int(hit.session) for hit in hits]
+
+
+def methods(history: History, *, vectors: bool) -> dict[str, Found]:
+    """A peer gives an order of messages, which then fills the budget with the product's framing."""
+    filler = Filler(history)
+    sessions = [n for n, (_, messages) in enumerate(history.sessions) for _ in messages]
+    named = [f"{m['name']}: {m['content']}" if "name" in m else m["content"] for _, ms in history.sessions for m in ms]
+
+    def filled(order) -> Found:
+        for asked in history.questions:
+            places = list(order(asked.text))[:_DEPTH]
+            yield [filler.fill(asked.text, places, size) for size in BUDGETS], [sessions[n] for n in places]
+
+    index, shared = BM25(named), embedding.Shared()
+
+    def by_vector() -> Found:
+        table = np.array(shared.embed_documents(named))
+        yield from filled(lambda text: np.argsort(-table @ shared.embed_query(text)).tolist())
+
+    def by_mem0() -> Found:
+        with tempfile.TemporaryDirectory() as folder:
+            memory, places = embedding.mem0(Path(folder), shared), {text: n for n, text in enumerate(named)}
+            memory.add([{"role": "user", "content": text} for text in named], user_id="u", infer=False)
+
+            def order(text: str) -> list[int]:
+                found = memory.search(text, filters={"user_id": "u"}, top_k=_DEPTH, threshold=0)["results"]
+                return [places[each["memory"]] for each in found]
+
+            yield from filled(order)
+            memory.vector_store.client.close()
+
+    found = {
+        "Sliding window": filled(lambda _: reversed(range(len(named)))),
+        "BM25": filled(lambda text: [n for n, _ in index.scores(text).most_common()]),
+    }
+    if vectors:
+        found |= {"Vector top-k": by_vector(), "mem0, infer=False": by_mem0()}
+    found["threadkeep, no model"] = threadkeep(history)
+    return found | ({"threadkeep with the embedder": threadkeep(history, shared)} if vectors else {})
+
+
+def score(histories: list[History], *, vectors: bool) -> dict[str, np.ndarray]:
+    """For each method, the percentage at each budget, and last the session measure."""
+    rows = defaultdict(list)
+    for history in histories:
+        for name, found in methods(history, vectors=vectors).items():
+            for asked, (sent, sessions) in zip(history.questions, found, strict=True):
+                first_five = set(list(dict.fromkeys(sessions))[:5])
+                rows[name].append(
+                    [*(texts >= set(asked.evidence) for texts in sent), first_five >= set(asked.sessions)]
+                )
+    return {name: 100 * np.mean(each, axis=0) for name, each in rows.items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("files", type=Path, nargs="+")
+    parser.add_argument("--vectors", type=Path, nargs="+", default=[])
+    parser.add_argument("--every", type=int, default=1, help="use every Nth history")
+    parser.add_argument("--plot", type=Path)
+    args = parser.parse_args()
+    panels = {}
+    for path in args.files:
+        histories, title = public.load(path)[:: args.every], path.name.split(".")[0]
+        questions = [question for history in histories for question in history.questions]
+        heads = [f"{size:,}" for size in BUDGETS] + ["Sessions in top 5"] * bool(questions[0].sessions)
+        scores = score(histories, vectors=path in args.vectors)
+        print(f"\n| {title}, {len(questions)} questions | {' | '.join(heads)} |\n|---{'|--:' * len(heads)}|")
+        for name, shares in scores.items():
+            print(f"| {name} | " + " | ".join(f"{share:.1f}" for share in shares[: len(heads)]) + " |", flush=True)
+        panels[title] = {name: dict(zip(BUDGETS, shares, strict=False)) for name, shares in scores.items()}
+    if args.plot:
+        plots.draw(args.plot, panels, "budget in tokens", "questions with all evidence, %")
+
+
+if __name__ == "__main__":
+    main()
