@@ -1,7 +1,7 @@
 """A session's entries as LangChain messages, kept in memory so that a turn converts only what is new."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from operator import attrgetter
 from typing import Any
@@ -17,7 +17,8 @@ from threadkeep._log import Row, digest
 from threadkeep._stores.reader import Reader
 from threadkeep.adapters.langchain._convert import from_row, to_row
 
-_PARTS = (type, attrgetter("__dict__"), attrgetter("__pydantic_extra__"))  # All that makes two messages equal.
+# All that makes two messages equal.
+_PARTS: tuple[Callable[[Any], object], ...] = (type, attrgetter("__dict__"), attrgetter("__pydantic_extra__"))
 _set_fields, _set_extra, _set_given, _set_private = (
     vars(BaseModel)[slot].__set__
     for slot in ("__dict__", "__pydantic_extra__", "__pydantic_fields_set__", "__pydantic_private__")
