@@ -7,6 +7,8 @@ import { emit } from "./state.js";
 const LONGEST = 1500;
 const REASONS = 4;
 
+export const score = (hit) => (hit.score < 0.005 ? "<0.01" : hit.score.toFixed(2));
+
 export function textOf({ content, refusal }) {
   const parts = Array.isArray(content) ? content.map((p) => (p.type === "text" ? p.text : `[${p.type}]`)) : [content];
   return [...parts, refusal].filter((part) => part && typeof part === "string").join("\n");
@@ -65,7 +67,7 @@ export function hitCard(hit) {
       {},
       element("bdi.source", {}, source),
       meter,
-      element("b.score", { title: t("score") }, hit.score.toFixed(2)),
+      element("b.score", { title: t("score") }, score(hit)),
     ),
     element("span.text", { dir: "auto" }, hit.text.slice(0, LONGEST)),
     reasons(hit),

@@ -5,7 +5,7 @@ import { title } from "./browse.js";
 import { $, element, fill, note, roving } from "./dom.js";
 import { erase } from "./erase.js";
 import { messageCount, minute, number, t } from "./language.js";
-import { body, reasons, textOf } from "./message.js";
+import { body, reasons, score, textOf } from "./message.js";
 import { on, state } from "./state.js";
 
 const PAGE = 60;
@@ -58,7 +58,7 @@ function mark() {
   for (const article of list.querySelectorAll("article")) {
     const entry = entryOf.get(article);
     const [found, hit] = [fates(entry), hits.get(entry.id)];
-    const label = (fate) => (fate === "recalled" ? `${t(fate)} ${hit.score.toFixed(2)}` : t(fate));
+    const label = (fate) => (fate === "recalled" ? `${t(fate)} ${score(hit)}` : t(fate));
     article.dataset.fate = found[0] ?? "";
     fill($(".marks", article), found.map((fate) => element(`span.mark.${fate}`, {}, label(fate))));
     fill($("footer", article), hit && reasons(hit, true));
