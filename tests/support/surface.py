@@ -1,0 +1,96 @@
+"""The public surface as text. After adding to it, run `python -m tests.support.surface` to write the two files."""
+
+import dataclasses
+import inspect
+from importlib import import_module
+from pathlib import Path
+
+import click
+
+from threadkeep import Memory
+from threadkeep._cli import cli
+
+PINNED = Path(__file__).parents[1] / "surface.txt"
+CLI_PAGE = Path(__file__).parents[2] / "docs" / "cli.md"
+
+_MARK = "<!-- The rest of this page is generated from the commands' help. -->\n"
+_MODULES = ["threadkeep", *(f"threadkeep.adapters.{name}" for name in ("langchain", "langgraph", "openai_agents"))]
+
+
+def _signature(function):
+    def bare(parameter):
+        plain = isinstance(parameter.default, str | int | float | tuple | None) or parameter.default is parameter.empty
+        return parameter.replace(annotation=parameter.empty, default=parameter.default if plain else ...)
+
+    parameters = [bare(each) for each in inspect.signature(function).parameters.values() if each.name != "self"]
+    return str(inspect.Signature(parameters))
+
+
+def _members(name, kind):
+    if issubclass(kind, Exception):
+        yield f"{name} < {', '.join(base.__name__ for base in kind.__bases__)}"
+    elif dataclasses.is_dataclass(kind):
+        yield from (f"{name}.{field.name}" for field in dataclasses.fields(kind))
+    else:
+        yield from (f"{name}.{field}" for field in vars(kind).get("__annotations__", ()) if not field.startswith("_"))
+    # A handle's constructor takes private parts, so only its methods are public.
+    handle = kind.__name__ in ("Session", "AsyncSession", "MemoryTools") or issubclass(kind, Exception)
+    for member, value in sorted(vars(kind).items()):
+        if member == "__init__" and not handle:
+            yield name + _signature(value)
+        elif not member.startswith("_") and inspect.isfunction(value):
+            yield f"{name}.{member}{_signature(value)}"
+        elif not member.startswith("_") and isinstance(value, property):
+            yield f"{name}.{member}"
+
+
+def _python():
+    for module in map(import_module, _MODULES):
+        for name in module.__all__:
+            value, full = getattr(module, name), f"{module.__name__}.{name}"
+            yield from _members(full, value) if inspect.isclass(value) else [full + _signature(value)]
+
+
+def _commands():
+    root = click.Context(cli, info_name="threadkeep")
+    return [(name, cli.get_command(root, name), root) for name in cli.list_commands(root)]
+
+
+def _flags():
+    for name, command, _ in _commands():
+        yield from (f"threadkeep {name} {'/'.join(each.opts + each.secondary_opts)}" for each in command.params)
+
+
+def _routes(memory):
+    from threadkeep._server.app import create_app
+    from threadkeep._server.settings import Settings
+
+    document = create_app(memory, Settings()).openapi()
+    for path, methods in document["paths"].items():
+        for method, operation in methods.items():
+            yield " ".join([method.upper(), path, *(each["name"] for each in operation.get("parameters", ()))])
+    for name, schema in document["components"]["schemas"].items():
+        yield f"schema {name} {' '.join(schema.get('properties', ()))}".strip()
+
+
+def _tools(memory):
+    for schema in memory.tools(user="u").schemas:
+        yield f"tool {schema['function']['name']} {' '.join(schema['function']['parameters']['properties'])}"
+
+
+def surface():
+    with Memory(":memory:") as memory:
+        return [*_python(), *_flags(), *_routes(memory), *_tools(memory)]
+
+
+def cli_page():
+    page = CLI_PAGE.read_text("utf-8").partition(_MARK)[0] + _MARK
+    for name, command, root in _commands():
+        text = command.get_help(click.Context(command, parent=root, info_name=name, terminal_width=110))
+        page += f"\n## {name}\n\n```text\n{text}\n```\n"
+    return page
+
+
+if __name__ == "__main__":
+    PINNED.write_text("\n".join(surface()) + "\n", "utf-8")
+    CLI_PAGE.write_text(cli_page(), "utf-8")

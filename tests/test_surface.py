@@ -1,0 +1,18 @@
+"""Names, signatures, flags and routes are a promise. `surface.txt` may gain, and must never lose or change."""
+
+import threadkeep
+from tests.support.surface import CLI_PAGE, PINNED, cli_page, surface
+
+
+def test_the_public_surface_is_the_pinned_one():
+    assert surface() == PINNED.read_text("utf-8").splitlines()
+
+
+def test_the_command_reference_is_the_commands_own_help():
+    assert CLI_PAGE.read_text("utf-8") == cli_page()
+
+
+def test_the_api_reference_names_every_export_and_call():
+    page = CLI_PAGE.with_name("api.md").read_text("utf-8")
+    calls = [name for kind in (threadkeep.Memory, threadkeep.Session) for name in vars(kind) if name[0] != "_"]
+    assert [name for name in [*threadkeep.__all__, *calls] if f"`{name}" not in page] == []
