@@ -72,9 +72,10 @@ def _naming(user: str) -> dict[str, str]:
 async def _added(client: aiohttp.ClientSession, model: str, store: str) -> Result:
     with Memory(store) as memory:
         _loaded(memory, _MESSAGES)
-    with command("--store", store, "--upstream", model, "--budget", 4000) as (proxy, _):
+    with command("--store", store, "--upstream", model, "--budget", 4000) as (proxy, process):
         times: dict[str, list[float]] = {model: [], proxy: []}
-        source = talk(2)
+        source, clock = talk(2), psutil.Process(process.pid).cpu_times
+        before = sum(clock()[:2])
         for _ in range(_TURNS):
             question, reply = islice(source, 2)
             for url, taken in times.items():
@@ -84,8 +85,10 @@ async def _added(client: aiohttp.ClientSession, model: str, store: str) -> Resul
                 ) as response:
                     await response.read()
                 taken.append(1000 * (time.perf_counter() - start))
+        busy = 1000 * (sum(clock()[:2]) - before) / _TURNS  # Unlike the time added, it hardly grows with the load.
     added = statistics.median(times[proxy]) - statistics.median(times[model])
-    return f"Time added at {_MESSAGES:,} messages", f"{added:.1f} ms", f"{_MILLISECONDS} ms", added <= _MILLISECONDS
+    value = f"{added:.1f} ms ({busy:.1f} ms of processor time a turn)"
+    return f"Time added at {_MESSAGES:,} messages", value, f"{_MILLISECONDS} ms", added <= _MILLISECONDS
 
 
 async def _streams(client: aiohttp.ClientSession, model: str, store: str, workers: int) -> list[Result]:
