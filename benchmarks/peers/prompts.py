@@ -48,7 +48,8 @@ def reuse(prompts: list[list[Message]]) -> float:
 
 
 def main() -> None:
-    print("| | Over budget | Not portable | Prefix reuse, with tools | Prefix reuse, chat alone |\n|---|--:|--:|--:|--:|")
+    print("| | Over budget | Not portable | Prefix reuse, with tools | Prefix reuse, chat alone |")
+    print("|---|--:|--:|--:|--:|")
     for kind in (each for each in SUBJECTS if each is not Mem0):
         prompts = prompts_of(kind, tool_share=0.3)
         over = sum(size(prompt) > BUDGET for prompt in prompts)
