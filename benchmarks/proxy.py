@@ -3,7 +3,8 @@
     python -m benchmarks.proxy [--postgres URL]
 
 The time added is the median through the proxy less the median straight to the model server, in a session of 10,000
-messages, with a 4,000-token budget, recall on and every commit synced. The streams are all open at the same moment.
+messages, with a 4,000-token budget and recall on: once with every commit synced, and once with a sync each second.
+The streams are all open at the same moment.
 With `--postgres`, they run again on four workers, in a new schema. The exit status is 1 if a bar is missed.
 """
 
@@ -69,10 +70,10 @@ def _naming(user: str) -> dict[str, str]:
     return {"X-Threadkeep-User": user, "X-Threadkeep-Session": "long", "X-Threadkeep-History": "new"}
 
 
-async def _added(client: aiohttp.ClientSession, model: str, store: str) -> Result:
+async def _added(client: aiohttp.ClientSession, model: str, store: str, save: str) -> Result:
     with Memory(store) as memory:
         _loaded(memory, _MESSAGES)
-    with command("--store", store, "--upstream", model, "--budget", 4000) as (proxy, process):
+    with command("--store", store, "--upstream", model, "--budget", 4000, "--save", save) as (proxy, process):
         times: dict[str, list[float]] = {model: [], proxy: []}
         source, clock = talk(2), psutil.Process(process.pid).cpu_times
         before = sum(clock()[:2])
@@ -88,7 +89,7 @@ async def _added(client: aiohttp.ClientSession, model: str, store: str) -> Resul
         busy = 1000 * (sum(clock()[:2]) - before) / _TURNS  # Unlike the time added, it hardly grows with the load.
     added = statistics.median(times[proxy]) - statistics.median(times[model])
     value = f"{added:.1f} ms ({busy:.1f} ms of processor time a turn)"
-    return f"Time added at {_MESSAGES:,} messages", value, f"{_MILLISECONDS} ms", added <= _MILLISECONDS
+    return f"Time added at {_MESSAGES:,} messages, --save {save}", value, f"{_MILLISECONDS} ms", added <= _MILLISECONDS
 
 
 async def _streams(client: aiohttp.ClientSession, model: str, store: str, workers: int) -> list[Result]:
@@ -117,7 +118,7 @@ async def _streams(client: aiohttp.ClientSession, model: str, store: str, worker
 
 async def _measured(folder: str, postgres: str | None) -> list[Result]:
     async with _model() as model, aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as client:
-        results = [await _added(client, model, f"{folder}/long.db")]
+        results = [await _added(client, model, f"{folder}/{save}.db", save) for save in ("always", "1")]
         results += await _streams(client, model, f"{folder}/many.db", 1)
         if postgres:
             with _new_schema(postgres) as store:
