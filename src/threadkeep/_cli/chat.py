@@ -1,7 +1,6 @@
 """`threadkeep chat`: talk to a model that remembers."""
 
 import math
-import re
 import sys
 import threading
 from concurrent.futures import Future, wait
@@ -38,12 +37,7 @@ _QUIET_SECONDS = 0.5
 )
 @options.option("--temperature", type=click.FloatRange(0, 2), help="By default, the model's own.")
 @options.option("--summarize", is_flag=True, help="Have the model keep a summary of what leaves the prompt.")
-@options.option(
-    "--save",
-    default="always",
-    metavar="WHEN",
-    help="Force writes to disk: always, flush (on /save and at exit), or seconds.",
-)
+@options.save
 @options.store
 @options.user
 @options.session
@@ -55,7 +49,7 @@ def chat(
     budget: int | None,
     temperature: float | None,
     summarize: bool,
-    save: str,
+    save: Any,
     store: str,
     user: str | None,
     session: str | None,
@@ -74,9 +68,8 @@ def chat(
         import openai  # noqa: F401 (asked for here, so that the error names the extra that has all of chat)
     source = Keyboard(COMMANDS) if sys.stdin.isatty() else Pipe()
     screen = Screen()
-    when: Any = float(save) if re.fullmatch(r"\d+(\.\d+)?", save) else save
     with (
-        Memory(store, summarizer=model if summarize else None, embedder=embedder, index=index, save=when) as memory,
+        Memory(store, summarizer=model if summarize else None, embedder=embedder, index=index, save=save) as memory,
         Agent(model, instructions=system, memory=memory, budget=budget, temperature=temperature) as agent,
     ):
         if session is None:

@@ -1,5 +1,6 @@
 """The flags that the commands share. Every flag has a `THREADKEEP_*` variable."""
 
+import re
 from collections.abc import Callable
 from datetime import datetime
 from typing import Any, TypeVar
@@ -36,4 +37,11 @@ embedder = option(
     "--embedder", help="Recall by meaning too: openai:MODEL, dashscope:MODEL, ollama:MODEL or local:REPO."
 )
 index = option("--index", help="Where vectors live, if not in the store: milvus:FILE_OR_URI or chroma:FOLDER_OR_URL.")
+save = option(
+    "--save",
+    default="always",
+    callback=lambda _, __, when: float(when) if re.fullmatch(r"\d+(\.\d+)?", when) else when,
+    metavar="WHEN",
+    help="Force writes to disk: always, flush (at exit, and on /save in a chat), or a number of seconds.",
+)
 as_json = option("--json", "as_json", is_flag=True, help="Print JSON.")

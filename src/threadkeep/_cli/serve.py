@@ -11,7 +11,7 @@ from threadkeep._checks import shown
 from threadkeep._cli import options
 from threadkeep._context.providers import PROVIDERS
 from threadkeep._extras import needs
-from threadkeep._models.endpoints import _checked_url
+from threadkeep._models.endpoints import checked_url
 from threadkeep._server.settings import Settings
 from threadkeep.errors import InputError
 
@@ -29,9 +29,7 @@ from threadkeep.errors import InputError
 @options.embedder
 @options.index
 @options.option("--tokenizer", help="cl100k_base (the default), o200k_base or hf:REPO_OR_FILE.")
-@options.option(
-    "--save", default="always", metavar="WHEN", help="Force writes to disk: always, flush (at exit), or seconds."
-)
+@options.save
 def serve(
     upstream: str | None,
     budget: int,
@@ -40,7 +38,7 @@ def serve(
     port: int,
     token: str | None,
     workers: int,
-    save: str,
+    save: Any,
     **opening: Any,
 ) -> None:
     """Serve memory over HTTP.
@@ -56,7 +54,7 @@ def serve(
     if workers > 1 and opening["store"] in (":memory:", "file::memory:"):
         raise InputError("Workers cannot share a store in memory. Use a file or PostgreSQL.")
     settings = Settings(budget=budget, provider=provider, upstream=upstream and _base_url(upstream), token=token)
-    opening["save"] = float(save) if re.fullmatch(r"\d+(\.\d+)?", save) else save
+    opening["save"] = save
     Memory(**opening).close()  # A bad option is told once and plainly, not as a traceback from each worker.
     click.echo(f"Starting on http://{f'[{host}]' if ':' in host else host}:{port}. Ctrl-C stops it.", err=True)
     running.run(opening, settings, host=host, port=port, workers=workers)
@@ -65,5 +63,5 @@ def serve(
 def _base_url(upstream: str) -> str:
     if re.search(r"^[^/]*(//)?[^/]*@|[?#]", upstream):  # It may hold a secret, so it is not shown.
         raise InputError("--upstream has a password or a query. Give the base URL alone: clients send their own key.")
-    url = _checked_url(upstream, "--upstream")
+    url = checked_url(upstream, "--upstream")
     return url if urlsplit(url).path else f"{url}/v1"

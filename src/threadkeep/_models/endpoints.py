@@ -66,7 +66,7 @@ def endpoint_for(model: str | None, *, base_url: str | None = None, api_key: str
         raise InputError(f"The model is {shown(model)}, which names none. Use {_FORMS}.")
 
     configured = _configured_url(preset)
-    url = _checked_url(base_url, "base_url") if base_url else configured
+    url = checked_url(base_url, "base_url") if base_url else configured
     # OpenAI's own names have a colon only when fine-tuned: anything else is a mistyped preset or a local model.
     if bare and colon and prefix != "ft" and url == preset.url:
         raise InputError(f"No server is known for the model {shown(model)}. Use {_FORMS}.")
@@ -86,17 +86,17 @@ def _configured_url(preset: _Preset) -> str:
     if not value:
         return preset.url
     if preset.provider != "ollama":
-        return _checked_url(value, preset.url_variable)
+        return checked_url(value, preset.url_variable)
     # Ollama's own reading: the scheme, the host and the port are each optional.
     spelled = value if "://" in value else "http://" + ("127.0.0.1" if value.startswith(":") else "") + value
-    parts = urlsplit(_checked_url(spelled, preset.url_variable))
+    parts = urlsplit(checked_url(spelled, preset.url_variable))
     host = parts.netloc if "://" in value or parts.port else f"{parts.netloc}:11434"
     if parts.hostname == "0.0.0.0":  # Where the server listens, which not every system can connect to.
         host = host.replace("0.0.0.0", "127.0.0.1")
     return f"{parts.scheme}://{host}{parts.path.removesuffix('/v1')}/v1"
 
 
-def _checked_url(url: str, name: str) -> str:
+def checked_url(url: str, name: str) -> str:
     problem = InputError(f"{name} is {shown(url)}. Use a URL such as http://localhost:8000/v1.")
     try:
         parts = urlsplit(url)
