@@ -34,10 +34,13 @@ class ChatModel:
         """The chunks as the server sent them, for a `Joiner`. Closing the generator hangs up."""
         chunk = None
         with calling(self.endpoint), self._open(self._body(messages, options)) as chunks:
-            for chunk in chunks:
-                if not isinstance(chunk, dict):
-                    break
-                yield chunk
+            try:
+                for chunk in chunks:
+                    if not isinstance(chunk, dict):
+                        break
+                    yield chunk
+            except ValueError as error:  # Such as a number with more digits than Python reads.
+                raise unreadable(self.endpoint) from error
         if not isinstance(chunk, dict):
             raise unreadable(self.endpoint)
 

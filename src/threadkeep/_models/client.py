@@ -55,7 +55,7 @@ def calling(endpoint: Endpoint) -> Iterator[None]:
         raise ModelError(f"The connection to {endpoint.host} failed: {cause}. Check that {check}.") from error
     except openai.APIError as error:
         raise refusal(endpoint, getattr(error, "status_code", None), error.body) from error
-    except (json.JSONDecodeError, UnicodeDecodeError) as error:
+    except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
         raise unreadable(endpoint) from error
 
 

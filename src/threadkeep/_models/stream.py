@@ -2,10 +2,11 @@
 
 import hashlib
 import json
+import sys
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from threadkeep._json import clone, dumps, encode
+from threadkeep._json import MAX_DEPTH, clone, dumps, encode, sendable
 from threadkeep._messages import REASONING_TEXT, Message, call_fields
 
 Chunk = dict[str, Any]
@@ -49,7 +50,10 @@ class Reply:
 
 
 class Joiner:
-    """Takes chunks in order, without changing them, and gives the first choice's reply so far."""
+    """Takes chunks in order, without changing them, and gives the first choice's reply so far.
+
+    Whatever a chunk holds, the reply is a valid message: a field that no message could hold is left out.
+    """
 
     def __init__(self) -> None:
         self._message: Message = {"role": "assistant"}
@@ -59,16 +63,19 @@ class Joiner:
         self._usage: dict[str, Any] = {}
 
     def add(self, chunk: Chunk) -> Delta:
-        self._completion = self._completion or str(chunk.get("id") or "")
+        self._completion = self._completion or str(_storable(chunk.get("id")) or "")
         if isinstance(chunk.get("usage"), dict):
-            self._usage |= chunk["usage"]
+            self._usage |= _storable(chunk["usage"])
         choice = next((each for each in _dicts(chunk.get("choices")) if not each.get("index")), {})
-        self._finish_reason = choice.get("finish_reason") or self._finish_reason
+        if reason := _storable(choice.get("finish_reason")):
+            self._finish_reason = str(reason)
         if not isinstance(choice.get("delta"), dict):
             return Delta()
-        delta = clone(choice["delta"])
+        delta = _storable(choice["delta"])
+        _keep_if(delta, str, "name")
+        _keep_if(delta, (str, list), "content")
         for fragment in _dicts(delta.pop("tool_calls", None)):
-            self._add_call(fragment)
+            self._add_call(_well_formed(fragment))
         reasoning = next((delta[key] for key in REASONING_TEXT if delta.get(key) and isinstance(delta[key], str)), "")
         added = Delta("".join(_texts(_parts(delta.get("content")))), reasoning)
         if isinstance(delta.get("content"), list) or isinstance(self._message.get("content"), list):
@@ -88,15 +95,13 @@ class Joiner:
 
     def _add_call(self, fragment: dict[str, Any]) -> None:
         body = _body(fragment)
-        if isinstance(body.get("arguments"), dict):
-            body["arguments"] = dumps(body["arguments"])
         call = self._continued(fragment)
         if call is None:
             self._calls.append(call := {})
         # Some servers send an empty object as a placeholder, before or after the real arguments.
         if body.get("arguments") == "{}" and _is_whole(_body(call).get("arguments")):
             del body["arguments"]
-        elif body.get("arguments") and _body(call).get("arguments") == "{}":
+        elif body.get("arguments", "").strip() and _body(call).get("arguments") == "{}":
             del _body(call)["arguments"]
         _merge(call, fragment)
 
@@ -122,9 +127,9 @@ class Joiner:
 
     def _finished(self, call: dict[str, Any], position: int) -> dict[str, Any]:
         done = {key: clone(value) for key, value in call.items() if key != "index"}
+        done["type"] = "function" if done.get("function") else "custom"
         kind, field = call_fields(done)
-        done["type"] = kind
-        done.setdefault(kind, {}).setdefault(field, "")
+        done[kind].setdefault(field, "")
         if not done.get("id"):
             done["id"] = "call_" + hashlib.sha256(encode([self._completion, position, done[kind]])).hexdigest()[:24]
         return done
@@ -141,13 +146,44 @@ def joined(completion: dict[str, Any]) -> Reply:
     return joiner.reply()
 
 
+def _storable(value: Any, depth: int = 0) -> Any:
+    """A copy with null for what a parser lets through and a store refuses: NaN, a vast number, deep nesting."""
+    if isinstance(value, dict | list) and depth >= MAX_DEPTH:
+        return None
+    if isinstance(value, dict):
+        return {key: _storable(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_storable(item, depth + 1) for item in value]
+    return None if isinstance(value, int | float) and not abs(value) <= sys.float_info.max else value
+
+
+def _keep_if(holder: dict[str, Any], kind: type | tuple[type, ...], *keys: str) -> None:
+    for key in keys:
+        if not isinstance(holder.get(key), kind):
+            holder.pop(key, None)
+
+
+def _well_formed(fragment: dict[str, Any]) -> dict[str, Any]:
+    """A piece of a tool call whose id, name and arguments are each text or absent."""
+    if type(fragment.get("id")) is int:
+        fragment["id"] = str(fragment["id"])
+    _keep_if(fragment, str, "id")
+    _keep_if(fragment, dict, "function", "custom")
+    for body in (fragment.get("function", {}), fragment.get("custom", {})):
+        for field in ("arguments", "input"):
+            if not isinstance(body.get(field), str | None):
+                body[field] = dumps(body[field])
+        _keep_if(body, str, "name", "arguments", "input")
+    return fragment
+
+
 def _merge(whole: dict[str, Any], piece: dict[str, Any]) -> None:
     for key, new in piece.items():
         old = whole.get(key)
         if new is None or (key in _LABELS and old):
             continue
         if isinstance(old, str) and isinstance(new, str):
-            whole[key] = old + new if key in _TEXT or new != old else old
+            whole[key] = _concatenated(old, new) if key in _TEXT or new != old else old
         elif isinstance(old, dict) and isinstance(new, dict):
             _merge(old, new)
         elif isinstance(old, list) and isinstance(new, list):
@@ -156,8 +192,15 @@ def _merge(whole: dict[str, Any], piece: dict[str, Any]) -> None:
                     _merge(old[-1], item)
                 else:
                     old.append(item)
-        else:
+        elif not (key in _TEXT and old and isinstance(old, str)):
             whole[key] = new
+
+
+def _concatenated(old: str, new: str) -> str:
+    """A server that counts in UTF-16 can cut an emoji in two."""
+    if "\ud800" <= old[-1:] <= "\udbff" and "\udc00" <= new[:1] <= "\udfff":
+        return old[:-1] + sendable(old[-1] + new[0]) + new[1:]
+    return old + new
 
 
 def _continues(block: Any, piece: Any) -> bool:
@@ -173,11 +216,14 @@ def _dicts(value: Any) -> list[dict[str, Any]]:
 
 
 def _parts(content: Any) -> list[dict[str, Any]]:
-    return [{"type": "text", "text": content}] if content and isinstance(content, str) else _dicts(content)
+    if content and isinstance(content, str):
+        return [{"type": "text", "text": content}]
+    typed = (part for part in _dicts(content) if isinstance(part.get("type"), str))
+    return [part for part in typed if part["type"] != "text" or isinstance(part.get("text"), str)]
 
 
 def _texts(parts: list[dict[str, Any]]) -> list[str]:
-    return [part["text"] for part in parts if part.get("type") == "text" and isinstance(part.get("text"), str)]
+    return [part["text"] for part in parts if part["type"] == "text"]
 
 
 def _body(call: dict[str, Any]) -> dict[str, Any]:
