@@ -113,13 +113,29 @@ def _block(block: Any) -> Record:
     if isinstance(block, str):
         return {"type": "text", "text": block}
     found: Record = expect(block, "a content block", dict)
-    if found.get("type") == "image":
-        data = found.get("base64") or found.get("data")
-        kind = found.get("mime_type") or found.get("mimeType")
-        if url := found.get("url") or (data and kind and f"data:{kind};base64,{data}"):
-            return {"type": "image_url", "image_url": {"url": url}}
+    if media := _media(found):
+        return media
     if found.get("type") == "image_url" and isinstance(found.get("image_url"), str):
         return {"type": "image_url", "image_url": {"url": found["image_url"]}}
     if "type" not in found and "text" in found:
         return {"type": "text", "text": found["text"]}
     return found
+
+
+def _media(block: Record) -> Record | None:
+    """The Chat part for one of LangChain's standard image, video, audio or file blocks, where Chat has one."""
+    kind, mime = block.get("type"), block.get("mime_type") or block.get("mimeType")
+    data = block.get("base64") or block.get("data")
+    inline = data and mime and f"data:{mime};base64,{data}"
+    if kind in ("image", "video") and (url := block.get("url") or inline):
+        return {"type": f"{kind}_url", f"{kind}_url": {"url": url}}
+    if kind == "audio" and inline:
+        subtype = str(mime).rpartition("/")[2].removeprefix("x-")
+        return {"type": "input_audio", "input_audio": {"data": data, "format": "mp3" if subtype == "mpeg" else subtype}}
+    if kind == "file" and inline:
+        holders = (each for each in (block, block.get("extras"), block.get("metadata")) if isinstance(each, dict))
+        name = next((each["filename"] for each in holders if each.get("filename")), "attachment")
+        return {"type": "file", "file": {"file_data": inline, "filename": name}}
+    if kind == "file" and (file_id := block.get("id" if block.get("source_type") == "id" else "file_id")):
+        return {"type": "file", "file": {"file_id": file_id}}
+    return None
