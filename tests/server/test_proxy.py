@@ -57,6 +57,13 @@ class TestNaming:
         ask(proxy, "hi", headers={"X-Threadkeep-Session": "周一".encode()})
         assert live(memory.session("周一")) == ["hi", "OK"]
 
+    def test_with_a_user_alone_a_session_that_a_program_named_is_left_as_it_is(self, proxy, memory):
+        named = memory.session("chat-1", "zhao")
+        named.add(body("你好", "你好！", "我是兽医", "好的")["messages"])
+        ask(proxy, "你好", "你好！", "今天几号？", headers={}, path=f"/users/zhao{PATH}")
+        assert live(named) == ["你好", "你好！", "我是兽医", "好的"]
+        assert len(memory.sessions("zhao")) == 2
+
     def test_with_a_user_alone_each_conversation_finds_its_own_session(self, proxy, scripted, memory):
         scripted.default = lambda request: f"r{len(scripted.requests)}"
         for turns in (

@@ -3,6 +3,7 @@
 A chat client has one base URL for all its conversations. In one session, each new chat would supersede the last.
 """
 
+import re
 import secrets
 from itertools import islice, pairwise
 
@@ -11,6 +12,7 @@ from threadkeep._memory import Memory
 from threadkeep._messages import Message
 
 _PREFIX = "chat-"
+_OURS = re.compile(_PREFIX + "[0-9a-f]{12}")  # A program's own "chat-1" is not the proxy's to rewind.
 _MOST_SESSIONS = 200
 _COMPARED = 16  # How much of a session's end is read.
 
@@ -20,7 +22,7 @@ def session_for(memory: Memory, user: str | None, history: list[Message]) -> str
     sent, exchanges = _prints(history), _exchanges(history)
     answered = max((n + 1 for n, message in enumerate(history) if message["role"] == "assistant"), default=0)
     best, most = _PREFIX + secrets.token_hex(6), 0
-    for info in islice((info for info in memory.sessions(user) if info.id.startswith(_PREFIX)), _MOST_SESSIONS):
+    for info in islice((info for info in memory.sessions(user) if _OURS.fullmatch(info.id)), _MOST_SESSIONS):
         session = memory.session(info.id, user)
         if not exchanges:  # An opening begins a session, unless it is being tried again.
             if 0 <= info.messages - len(sent) <= 1 and _prints(session.messages())[: len(sent)] == sent:
