@@ -18,7 +18,7 @@ UNTESTED = sorted(path.name for path in ROOT.glob("examples/*.py") if f'{path.na
 
 
 def output_of(name, server, folder):
-    settings = {"OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": "none", "PYTHONUTF8": "1"}
+    settings = {"OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": "none", "MODEL_NAME": "m", "PYTHONUTF8": "1"}
     command = [sys.executable, ROOT / "examples" / name, "openai:m"]
     done = subprocess.run(
         command, cwd=folder, env=os.environ | settings, capture_output=True, encoding="utf-8", timeout=120

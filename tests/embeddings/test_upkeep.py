@@ -1,7 +1,6 @@
 """Embedding behind the write: crashes, several workers, repair and reindexing."""
 
 import os
-import sqlite3
 import subprocess
 import sys
 import threading
@@ -102,8 +101,8 @@ def test_a_stored_vector_that_is_lost_is_found_and_made_again(store):
     with Memory(store, embedder=Model()) as memory:
         ids = say(memory, *TEXTS)
         assert memory.flush()
-    with closing(sqlite3.connect(store)) as db, db:
-        db.execute("update tk_vectors set id = 999 where id = ?", (ids[3],))
+        with memory._core.store.database.writing() as db:
+            db.run("update tk_vectors set id = 999 where id = ?", (ids[3],))
     with Memory(store, embedder=Model()) as memory:
         assert memory._core.vectors.audit(Address("zhao")) == ([ids[3]], [999])
         similar(memory, "a turn")

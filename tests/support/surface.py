@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from threadkeep import Memory
+from threadkeep import AsyncSession, BudgetError, Memory
 from threadkeep._cli import cli
 
 PINNED = Path(__file__).parents[1] / "surface.txt"
@@ -52,7 +52,7 @@ def _python():
 
 
 def _commands():
-    root = click.Context(cli, info_name="threadkeep")
+    root = click.Context(cli, info_name="threadkeep", **cli.context_settings)
     return [(name, cli.get_command(root, name), root) for name in cli.list_commands(root)]
 
 
@@ -73,6 +73,13 @@ def _routes(memory):
         yield f"schema {name} {' '.join(schema.get('properties', ()))}".strip()
 
 
+def _attributes(memory):
+    """Those that only an instance has."""
+    instances = [memory.tools(user="u"), BudgetError(2, 1), AsyncSession(memory.session("s"))]
+    for each in instances:
+        yield from (f"threadkeep.{type(each).__name__}.{name}" for name in vars(each) if not name.startswith("_"))
+
+
 def _tools(memory):
     for schema in memory.tools(user="u").schemas:
         yield f"tool {schema['function']['name']} {' '.join(schema['function']['parameters']['properties'])}"
@@ -80,7 +87,7 @@ def _tools(memory):
 
 def surface():
     with Memory(":memory:") as memory:
-        return [*_python(), *_flags(), *_routes(memory), *_tools(memory)]
+        return [*_python(), *_attributes(memory), *_flags(), *_routes(memory), *_tools(memory)]
 
 
 def cli_page():

@@ -118,7 +118,7 @@ async def _relay(upstream: Upstream, response: ClientResponse, turn: Turn | None
     if turn:
         try:
             completion = decode(body)
-        except ValueError:  # The client is the one to say that this is no completion.
+        except (ValueError, RecursionError):  # The client is the one to say that this is no completion.
             completion = None
         if isinstance(completion, dict):
             await turn.keep(joined(completion))

@@ -37,7 +37,7 @@ class Listener:
             return
         try:
             chunk: Any = decode(self._data)
-        except ValueError:  # The event may go on in the next line.
+        except (ValueError, RecursionError):  # The event may go on in the next line.
             return
         self._data = b""
         if isinstance(chunk, dict):
