@@ -1,5 +1,6 @@
 """Token counts of texts and of whole messages."""
 
+import json
 import re
 import sys
 from collections.abc import Callable
@@ -84,12 +85,12 @@ def _wrapped(tokenizer: Any) -> Count:
     if hasattr(tokenizer, "encode_ordinary"):
         return lambda text: len(tokenizer.encode_ordinary(text))
     backend = getattr(tokenizer, "backend_tokenizer", tokenizer)
-    if hasattr(backend, "no_truncation"):
+    if hasattr(backend, "truncation") and hasattr(backend, "to_str"):
         # A copy, since a tokenizer that cuts or pads to a model's length would miscount.
-        whole = type(backend).from_str(backend.to_str())
-        whole.no_truncation()
-        whole.no_padding()
-        return lambda text: len(whole.encode_batch([text], add_special_tokens=False)[0].ids)
+        settings = json.loads(backend.to_str()) | {"truncation": None, "padding": None}
+        whole = type(backend).from_str(json.dumps(settings))
+        encoder = whole.compile() if hasattr(whole, "compile") else whole  # From tokenizers 1.0 on.
+        return lambda text: len(encoder.encode(text, add_special_tokens=False).ids)
     if not callable(tokenizer):
         raise InputError(f"tokenizer is {shown(tokenizer)}. Pass a name, or a function from text to a token count.")
 
