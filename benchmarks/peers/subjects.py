@@ -17,6 +17,7 @@ from langchain_core.tools import StructuredTool
 from langgraph.checkpoint.sqlite import SqliteSaver
 from llama_index.core.base.llms.types import ChatMessage, TextBlock, ToolCallBlock
 from llama_index.core.memory import Memory as LlamaMemory
+from llama_index.core.storage.chat_store.base_db import MessageStatus
 
 from benchmarks.peers import embedding
 from threadkeep import Memory
@@ -165,6 +166,14 @@ class LlamaIndex(Subject):
 
     def add(self, messages):
         _loop.run_until_complete(self._memory.aput_messages(list(map(self._native, messages))))
+
+    def load(self, history):
+        """Old messages go straight to its archive, where it would move them itself, but far more slowly."""
+        old = list(map(self._native, history[:-200]))
+        for start in range(0, len(old), 1000):
+            adding = self._memory.sql_store.add_messages("s", old[start : start + 1000], MessageStatus.ARCHIVED)
+            _loop.run_until_complete(adding)
+        self.add(history[-200:])
 
     def prompt(self):
         return _loop.run_until_complete(self._memory.aget())
