@@ -143,7 +143,7 @@ def test_a_reply_cannot_control_the_terminal_and_is_stored_unchanged(run, script
     pieces = ["\x1b", "[2J[red]a\r", "\nb\ud83d", "\ude00"]
     scripted.script(Say(chunks=[*[chunk(content=piece) for piece in pieces], chunk("stop")]))
     assert run("Hi\n", "--session", "s").stdout == "\\x1b[2J[red]a\nb😀\n"
-    assert memory.session("s").messages()[-1]["content"] == "".join(pieces)
+    assert memory.session("s").messages()[-1]["content"] == "\x1b[2J[red]a\r\nb😀"  # The emoji is whole again.
 
 
 def test_a_line_that_is_not_utf8_is_skipped(run, scripted):
