@@ -27,6 +27,16 @@ def read_head(db: Connection, address: Address) -> Head:
     return Head(address, *found[0]) if found else Head(address)
 
 
+def read_owners(db: Connection, clauses: str, parameters: tuple[int, ...] = ()) -> list[Address]:
+    """The owners that `clauses` select and order, from `tk_owners o`."""
+    found = db.run(
+        f"""select o.user_name, s.name from tk_owners o
+            left join tk_sessions s on s.owner = o.owner and o.user_name is null {clauses}""",
+        parameters,
+    )
+    return [Address(None, to_text(name)) if user is None else Address(to_text(user)) for user, name in found]
+
+
 def key_hash(key: str) -> int:
     return int.from_bytes(digest(key)[:8], "big", signed=True)
 

@@ -7,7 +7,7 @@ from threadkeep._json import to_text
 from threadkeep._log import Address, Head
 from threadkeep._stores.database import Database
 from threadkeep._stores.reader import Reader
-from threadkeep._stores.rows import read_head
+from threadkeep._stores.rows import read_head, read_owners
 from threadkeep._stores.writer import Writer
 
 
@@ -35,11 +35,7 @@ class Store:
     def owners(self) -> list[Address]:
         """Every user and every anonymous session."""
         with self.database.reading() as db:
-            found = db.run(
-                """select o.user_name, s.name from tk_owners o
-                    left join tk_sessions s on s.owner = o.owner and o.user_name is null order by o.owner"""
-            )
-        return [Address(None, to_text(name)) if user is None else Address(to_text(user)) for user, name in found]
+            return read_owners(db, "order by o.owner")
 
     def users(self) -> list[str]:
         with self.database.reading() as db:

@@ -4,10 +4,10 @@ import hashlib
 import secrets
 from collections.abc import Iterable, Sequence
 
-from threadkeep._json import to_text
 from threadkeep._log import END, Address, Head
 from threadkeep._messages import INSTRUCTION_ROLES
 from threadkeep._stores.database import Connection, chunks, marks
+from threadkeep._stores.rows import read_owners
 from threadkeep._stores.server import clock
 from threadkeep._stores.writer import stamp
 
@@ -67,13 +67,7 @@ def recent(db: Connection, limit: int) -> list[Address]:
 
 def _owners(db: Connection, condition: str, limit: int) -> list[Address]:
     """Those who wrote last come first."""
-    found = db.run(
-        f"""select o.user_name, s.name from tk_owners o
-            left join tk_sessions s on s.owner = o.owner and o.user_name is null
-            {condition} order by o.newest desc limit ?""",
-        (limit,),
-    )
-    return [Address(None, to_text(name)) if user is None else Address(to_text(user)) for user, name in found]
+    return read_owners(db, f"{condition} order by o.newest desc limit ?", (limit,))
 
 
 def wanted(db: Connection, head: Head, after: int, limit: int) -> list[int]:
