@@ -1,8 +1,9 @@
 """Turning the arguments of `Memory` into back ends."""
 
 import os
+import re
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 from urllib.request import url2pathname
 
 from threadkeep._checks import seconds, shown
@@ -20,6 +21,14 @@ from threadkeep._tokens import counter
 from threadkeep.errors import InputError
 
 _FORMS = 'a path such as "memory.db", ":memory:", "jsonl:FOLDER" or "postgresql://…"'
+
+
+class Location(NamedTuple):
+    """What a `store` argument means. Only a store on this machine's disk has a `path`."""
+
+    kind: Literal["memory", "sqlite", "jsonl", "postgresql"]
+    path: Path | None = None
+    read_only: bool = False
 
 
 def open_core(
@@ -44,26 +53,37 @@ def open_core(
     return Core(opened, count, vectors, model, None if save == "always" else Saver(opened, interval))
 
 
-def open_store(store: str | os.PathLike[str], *, durable: bool = True) -> Store:
-    if isinstance(store, os.PathLike):
-        return Store(Sqlite(Path(store), durable=durable))
-    if not isinstance(store, str) or not store.removeprefix("jsonl:").strip() or "\0" in store:
-        raise InputError(f"store is {shown(store)}. Pass {_FORMS}.")
-    if store in (":memory:", "file::memory:"):
-        return Store(Sqlite(None))
-    if store.startswith("file:"):
-        path, _, query = store.removeprefix("file:").removeprefix("//localhost").partition("?")
-        if query not in ("", "mode=ro"):
-            raise InputError(f'store is {shown(store)}. Write "file:PATH", or "file:PATH?mode=ro" to only read.')
-        return Store(Sqlite(Path(url2pathname(path)), durable=durable, read_only=bool(query)))
-    if store.startswith("jsonl:"):
-        from threadkeep._stores.jsonl import JsonlStore
-
-        return JsonlStore(Path(store.removeprefix("jsonl:")), durable=durable)
-    if store.startswith(("postgresql://", "postgres://")):
+def open_store(store: str | os.PathLike[str], *, durable: bool) -> Store:
+    kind, path, read_only = locate(store)
+    if kind == "postgresql":
         from threadkeep._stores.postgres import Postgres
 
-        return Store(Postgres(store, durable=durable))
-    if "://" in store:  # The rest of a URL may hold a password, so it is not shown.
-        raise InputError(f"Unknown kind of store {store.partition('://')[0]!r}. Pass {_FORMS}.")
-    return Store(Sqlite(Path(store), durable=durable))
+        return Store(Postgres(str(store), durable=durable))
+    if kind == "jsonl" and path:
+        from threadkeep._stores.jsonl import JsonlStore
+
+        return JsonlStore(path, durable=durable)
+    return Store(Sqlite(path, durable=durable, read_only=read_only))
+
+
+def locate(store: str | os.PathLike[str]) -> Location:
+    """Read a `store` argument, and open nothing."""
+    if isinstance(store, os.PathLike):
+        return Location("sqlite", Path(store))
+    if not isinstance(store, str) or not re.sub("^(jsonl|file):", "", store).strip() or "\0" in store:
+        raise InputError(f"store is {shown(store)}. Pass {_FORMS}.")
+    if store in (":memory:", "file::memory:"):
+        return Location("memory")
+    if store.startswith("file:"):
+        path, _, query = re.sub("^file:(//(localhost)?(?=/))?", "", store).partition("?")
+        if path.startswith("//") or query not in ("", "mode=ro"):  # After two slashes comes a host, not a path.
+            raise InputError(f'store is {shown(store)}. Write "file:PATH", or "file:PATH?mode=ro" to only read.')
+        return Location("sqlite", Path(url2pathname(path)), bool(query))
+    if store.startswith("jsonl:"):
+        return Location("jsonl", Path(store.removeprefix("jsonl:")))
+    if store.startswith(("postgresql://", "postgres://")):
+        return Location("postgresql")
+    # The rest of a URL may hold a password, so it is neither shown nor made the name of a file.
+    if "://" in store or store.startswith(("postgresql:", "postgres:", "sqlite:")):
+        raise InputError(f"The store, which begins {shown(store.partition(':')[0])}, has no known form. Pass {_FORMS}.")
+    return Location("sqlite", Path(store))

@@ -155,6 +155,27 @@ def test_a_mistyped_store_is_not_created(command, store, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["memory.db"]
 
 
+def test_a_folder_that_is_not_a_store_is_left_alone():
+    Path("文档").mkdir()
+    assert "no store at" in run("users", "--store", "jsonl:文档", status=1).stderr
+    assert list(Path("文档").iterdir()) == []
+
+
+@pytest.mark.parametrize("store", ["file:notes#1.db", "file:jsonl:a.db", "file://{}/a.db", "file://localhost{}/a.db"])
+def test_a_command_finds_a_store_where_the_library_made_it(store, tmp_path):
+    with Memory(store := store.format(tmp_path)) as memory:
+        memory.remember("喜欢蓝色", user="小明")
+    assert parsed("users", "--store", store) == ["小明"]
+    assert len(list(tmp_path.glob("*.db"))) == 2
+
+
+@pytest.mark.parametrize("store", ["file:/{}/a.db", "postgresql:/me:secret@localhost/db", "sqlite:a.db"])
+def test_a_mistyped_url_does_not_become_a_file(store, tmp_path):
+    error = run("remember", "喜欢蓝色", *ZHAO, "--store", store.format(tmp_path), status=1).stderr
+    assert "secret" not in error
+    assert [path.name for path in tmp_path.iterdir()] == ["memory.db"]
+
+
 @pytest.mark.parametrize("content", [b"", b"a shopping list, not a database"])
 def test_another_file_is_left_alone(content):
     Path("notes").write_bytes(content)

@@ -12,6 +12,7 @@ from threadkeep._cli import options
 from threadkeep._context.providers import PROVIDERS
 from threadkeep._extras import needs
 from threadkeep._models.endpoints import checked_url
+from threadkeep._open import locate
 from threadkeep._server.settings import Settings
 from threadkeep.errors import InputError
 
@@ -51,7 +52,7 @@ def serve(
         raise InputError(f"Other machines could reach {shown(host)}. Set --token, or leave --host out.")
     if token is not None and not re.fullmatch(r"[!-9;-~]+", token):
         raise InputError("The token does not fit in a header. Use visible ASCII characters other than a colon.")
-    if workers > 1 and opening["store"] in (":memory:", "file::memory:"):
+    if workers > 1 and locate(opening["store"]).kind == "memory":
         raise InputError("Workers cannot share a store in memory. Use a file or PostgreSQL.")
     settings = Settings(budget=budget, provider=provider, upstream=upstream and _base_url(upstream), token=token)
     opening["save"] = save

@@ -1,5 +1,6 @@
 """`threadkeep import` and `threadkeep export`."""
 
+import os
 import sys
 from datetime import datetime
 from pathlib import Path
@@ -16,6 +17,7 @@ from threadkeep._cli.terminal import one_line
 from threadkeep._formats.exporting import FORMATS
 from threadkeep._formats.reports import Skipped
 from threadkeep._memory import Memory
+from threadkeep._open import locate
 from threadkeep._wire import to_json
 
 _MOST_SHOWN = 20
@@ -79,7 +81,8 @@ def export(
         user = None if source("user") is ParameterSource.ENVIRONMENT else user
         session = None if source("session") is ParameterSource.ENVIRONMENT else session
     piped = file == "-"
-    folder = Path(store.removeprefix("jsonl:")).expanduser().resolve() if store.startswith("jsonl:") else None
+    kind, path, _ = locate(store)
+    folder = Path(os.path.expanduser(path)).resolve() if path and kind == "jsonl" else None  # noqa: PTH111 (it does not raise)
     if folder and not piped and Path(file).resolve().is_relative_to(folder):
         raise click.BadParameter("it is inside the store's own folder. Choose another place.", param_hint="FILE")
     with open_existing(store) as memory, bar("Exporting") as progress:
