@@ -104,9 +104,7 @@ class Folder:
                     written[name] = _write(self._staged(n), chunks)
             plan = json.dumps({name: name in written for name in contents}).encode()
             if len(contents) > 1:
-                _write(self._staged("plan"), [plan])
-                self._staged("plan").replace(self._plan)
-                sync_path(self.root)
+                replace_file(self._plan, plan)
             self._move(json.loads(plan))
         except BaseException:
             if not self._plan.exists():
@@ -140,14 +138,24 @@ class Folder:
             file.seek(offset)
             yield from file
 
-    def _staged(self, label: object) -> Path:
-        return self.root / f"rewrite-{label}.tmp"
+    def _staged(self, number: int) -> Path:
+        return self.root / f"rewrite-{number}.tmp"
 
     def _move(self, plan: Mapping[str, bool]) -> None:
         for n, (name, kept) in enumerate(plan.items()):
             with suppress(FileNotFoundError):  # Done before the crash.
                 self._staged(n).replace(self.root / name) if kept else (self.root / name).unlink()
             sync_path((self.root / name).parent)
+
+
+def replace_file(path: Path, data: bytes) -> None:
+    """Write a small file, whole or not at all, and its folder if need be."""
+    if not path.parent.exists():
+        path.parent.mkdir(mode=0o700)
+        sync_path(path.parent.parent)
+    _write(staged := path.with_name("rewrite-next.tmp"), [data])
+    staged.replace(path)
+    sync_path(path.parent)
 
 
 def _write(path: Path, chunks: Iterable[bytes]) -> tuple[int, int, int]:

@@ -8,9 +8,10 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from threadkeep._log import Address
-from threadkeep._stores import journal, lines, mirror, replay
+from threadkeep._stores import journal, lines, mirror, replay, vectors
 from threadkeep._stores.database import Connection
 from threadkeep._stores.folder import Folder, file_name
+from threadkeep._stores.index_notes import IndexNotes
 from threadkeep._stores.journal import Position
 from threadkeep._stores.mirror import Mirror
 from threadkeep._stores.reader import Reader
@@ -30,6 +31,7 @@ class JsonlStore(Store):
     def __init__(self, root: Path, *, durable: bool) -> None:
         self._root = Path(os.path.expanduser(root)).absolute()  # noqa: PTH111 (it does not raise)
         self._lock: tuple[int, FileLock] | None = None
+        self._notes = IndexNotes(self._root / "indexes")
         with self._errors():
             self._folder = Folder(self._root, durable=durable)
             self._folder.state()  # Refuses a newer format.
@@ -67,6 +69,9 @@ class JsonlStore(Store):
                 last = cache.raise_counter(0)
                 if last > state["last_id"] or writer.erased:
                     self._folder.put_state(state | {"last_id": last}, sync=writer.erased)
+                self._notes.note_models(db)
+                for owner in owners if writer.erased else ():
+                    self._notes.note_erasures(db, read_head(db, owner))
                 known = cache.known(file_name(address)) if writer.changes else None
                 if known and not writer.erased:
                     self._append(cache, owners[0], known.position, journal.batch(writer.changes))
@@ -105,11 +110,24 @@ class JsonlStore(Store):
     def save(self) -> None:
         with self._errors(), self.database.reading():
             self._folder.save()
+            self._tidy_notes()
 
     def scrub(self) -> None:
         with self._exclusive():
             self._folder.settle()
         super().scrub()
+
+    def close(self) -> None:
+        with suppress(StoreError, OSError):  # It is closed already, or the notes can wait for the next time.
+            self._tidy_notes()
+        super().close()
+
+    def _tidy_notes(self) -> None:
+        with self.database.reading() as db:
+            if not vectors.outside_models(db):
+                return
+        with self.database.writing() as db:
+            self._notes.tidy(db)
 
     def _append(self, cache: Mirror, owner: Address, end: Position, batch: list[bytes]) -> None:
         name, data = file_name(owner), b"".join(batch)
@@ -187,6 +205,8 @@ class JsonlStore(Store):
             db.run(mirror.TABLE)
             db.run("select max(signature) from tk_files")  # Damage here would stop even `check` from starting.
             put_setting(db, "id", state["id"])  # It names this store's vectors in an outside index.
+            self._notes.restore(db)
+            self._notes.note_models(db)
 
     @contextmanager
     def _errors(self) -> Iterator[None]:

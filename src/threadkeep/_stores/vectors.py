@@ -35,6 +35,12 @@ def enrol(db: Connection, index: str, model: str) -> None:
     )
 
 
+def outside_models(db: Connection) -> dict[str, str]:
+    """The model on record for each outside index that the store has used, by the index's key."""
+    found = db.run("select name, value from tk_settings where name like ?", (f"{_MODEL}%",))
+    return {name.removeprefix(_MODEL): model for name, model in found if name != model_setting(IN_STORE)}
+
+
 def scope(db: Connection, address: Address) -> str:
     """What stands for an owner in an outside index, which other stores may share."""
     return hashlib.sha256((setting(db, "id") or "").encode() + address.owner).hexdigest()
@@ -119,11 +125,14 @@ def _new_version(db: Connection, head: Head) -> None:
 def erase(db: Connection, head: Head, ids: Sequence[int]) -> None:
     """Delete stored vectors, and queue their deletion from every outside index that the store has used."""
     delete(db, head, ids)
-    for (name,) in db.run("select name from tk_settings where name like ?", (f"{_MODEL}%",)):
-        if (index := name.removeprefix(_MODEL)) != IN_STORE:
-            within = scope(db, head.address)
-            sql = "insert into tk_erasures values (?, ?, ?, 0) on conflict do nothing"
-            db.run_many(sql, [(index, within, entry) for entry in ids])
+    for index in outside_models(db):
+        queue_once(db, index, scope(db, head.address), ids)
+
+
+def queue_once(db: Connection, index: str, within: str, ids: Iterable[int]) -> None:
+    """Have ids deleted from an outside index now, or if they are queued already, when they are due."""
+    sql = "insert into tk_erasures values (?, ?, ?, 0) on conflict do nothing"
+    db.run_many(sql, [(index, within, entry) for entry in ids])
 
 
 def queue(db: Connection, index: str, within: str, ids: Iterable[int], due: int) -> None:
@@ -138,6 +147,13 @@ def queue(db: Connection, index: str, within: str, ids: Iterable[int], due: int)
 def unqueue(db: Connection, index: str, within: str, ids: Iterable[int], due_by: int) -> None:
     sql = "delete from tk_erasures where index_key = ? and scope = ? and id = ? and due <= ?"
     db.run_many(sql, [(index, within, entry, due_by) for entry in ids])
+
+
+def owed(db: Connection, within: str) -> dict[str, list[int]]:
+    """A scope's queued ids, due or not, for each index that has some."""
+    sql = "select id from tk_erasures where index_key = ? and scope = ?"
+    found = {index: [entry for (entry,) in db.run(sql, (index, within))] for index in outside_models(db)}
+    return {index: ids for index, ids in found.items() if ids}
 
 
 def queued(db: Connection, index: str, limit: int) -> list[tuple[str, int]]:
