@@ -3,9 +3,15 @@
 from datetime import date
 
 import pytest
+from openai.types.chat import ParsedChatCompletionMessage
+from pydantic import BaseModel
 
 from tests.support.messages import calls, user
 from threadkeep import InputError
+
+
+class Weather(BaseModel):
+    sky: str
 
 
 def nested(depth):
@@ -78,9 +84,18 @@ def test_a_message_at_the_limit_of_nesting_is_kept(chat):
         (lambda memory, chat: chat.context("hi"), "needs a limit"),
         (lambda memory, chat: chat.context("hi", budget="4000"), "budget is '4000'"),
         (lambda memory, chat: chat.context("hi", budget=99, tools={"type": "function"}), "list of tool schemas"),
+        (lambda memory, chat: chat.context("hi", budget=99, tools=[Weather]), "class Weather"),
         (lambda memory, chat: chat.context("hi", budget=99, provider="opnai"), "one of: openai"),
     ],
 )
 def test_a_bad_argument_names_its_value(memory, chat, call, cause):
     with pytest.raises(InputError, match=cause):
         call(memory, chat)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_parsed_reply_from_the_sdk_is_stored_without_a_warning(chat):
+    reply = ParsedChatCompletionMessage[None].model_construct(role="assistant", content="{}")
+    reply.parsed = Weather(sky="晴")
+    chat.add(reply)
+    assert chat.messages() == [{"role": "assistant", "content": "{}", "parsed": {"sky": "晴"}}]

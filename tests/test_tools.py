@@ -14,7 +14,7 @@ LONG = "".join(f"第{n}行：状态正常。\n" for n in range(600))
 
 @pytest.fixture
 def tools(memory):
-    return memory.tools("zhao", "monday")
+    return memory.tools(user="zhao", session="monday")
 
 
 def told(tools, name, **arguments):
@@ -56,7 +56,8 @@ def test_no_argument_reaches_anyone_else(memory, scope, other):
         ("forget_fact", {"text": fact.text}),
         ("remember", {"text": "假的", "user": "li"}),
     ]
-    assert not any("李的" in told(memory.tools(*scope), name, **arguments) for name, arguments in attempts)
+    tools = memory.tools(user=scope[0], session=scope[1])
+    assert not any("李的" in told(tools, name, **arguments) for name, arguments in attempts)
     assert memory.facts(user="li") == [fact]
 
 
@@ -65,11 +66,9 @@ def test_no_argument_reaches_anyone_else(memory, scope, other):
 def test_the_pages_of_a_long_result_add_up_to_it(memory, chat, session, searchable):
     chat.add([user("查"), calls("a"), result("a", "旧的"), calls("a"), result("a", LONG)], searchable=searchable)
     chat.add(exchanges(40))
-    read, offset = "", 0
+    tools, read, offset = memory.tools(user="zhao", session=session), "", 0
     while offset is not None:
-        [page] = json.loads(told(memory.tools("zhao", session), "read_memory", tool_call_id="a", offset=offset))[
-            "messages"
-        ]
+        [page] = json.loads(told(tools, "read_memory", tool_call_id="a", offset=offset))["messages"]
         read, offset = read + page["text"], page.get("next_offset")
     assert read == LONG
 
@@ -143,7 +142,7 @@ def test_the_sdks_object_is_awaited():
     async def run():
         async with AsyncMemory(":memory:") as memory:
             made = ChatCompletionMessageFunctionToolCall(**call("remember", text="喜欢蓝色"))
-            return await memory.tools("zhao").acall(made), await memory.facts(user="zhao")
+            return await memory.tools(user="zhao").acall(made), await memory.facts(user="zhao")
 
     message, [fact] = asyncio.run(run())
     assert (message, fact.text) == (result("c1", f'{{"remembered":{fact.id}}}'), "喜欢蓝色")

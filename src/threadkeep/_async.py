@@ -70,9 +70,9 @@ class AsyncMemory(_Forwarding[Memory]):
         """The conversation (`user`, `id`). It reads nothing, so it is not awaited."""
         return AsyncSession(self.sync.session(id, user))
 
-    def tools(self, user: str | None = None, session: str | None = None) -> MemoryTools:
+    def tools(self, *, user: str | None = None, session: str | None = None) -> MemoryTools:
         """The same tools as `Memory.tools`; await their `acall`."""
-        return self.sync.tools(user, session)
+        return self.sync.tools(user=user, session=session)
 
     search = _forward(Memory.search)
     remember = _forward(Memory.remember)

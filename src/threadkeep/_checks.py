@@ -1,7 +1,7 @@
 """Checks of the arguments that the public calls share."""
 
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
@@ -68,4 +68,11 @@ def metadata(value: object) -> dict[str, Any]:
     if not isinstance(value, Mapping):
         raise InputError(f"metadata is {shown(value)}. Pass a dict.")
     checked: dict[str, Any] = plain(value, "metadata")
+    return checked
+
+
+def tools(value: object) -> list[dict[str, Any]]:
+    checked = plain(list(value) if isinstance(value, Iterable) else value, "tools")
+    if not (isinstance(checked, list) and all(isinstance(schema, dict) for schema in checked)):
+        raise InputError(f"tools is {shown(value)}. Pass a list of tool schemas, each a dict.")
     return checked

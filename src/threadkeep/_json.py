@@ -68,8 +68,11 @@ def plain(value: Any, where: str) -> Any:
             return item
         if depth >= MAX_DEPTH:
             raise InputError(f"{where} is nested more than {MAX_DEPTH} levels deep. Flatten it.")
+        if isinstance(item, type):
+            raise InputError(f"{path} is the class {item.__name__}, which JSON cannot hold. Pass a dict in its place.")
         if hasattr(item, "model_dump"):
-            item = item.model_dump(mode="json", exclude_unset=True)
+            # OpenAI's SDK builds its objects unchecked, so pydantic would warn of each `parsed` reply.
+            item = item.model_dump(mode="json", exclude_unset=True, warnings=False)
         if isinstance(item, list | tuple):
             return [walk(child, f"{path}[{n}]", depth + 1) for n, child in enumerate(item)]
         if not isinstance(item, Mapping):

@@ -19,7 +19,7 @@ from threadkeep._session import Session
 from threadkeep._tools.memory import MemoryTools
 from threadkeep.errors import InputError
 
-_LONGEST_FACT = 10_000
+LONGEST_FACT = 10_000
 
 
 class Memory:
@@ -81,8 +81,8 @@ class Memory:
         Remembering a current fact again changes nothing.
         """
         address, key = Address(_checks.identifier(user, "user")), _checks.optional_identifier(key, "key")
-        if not _checks.text(text, "text").strip() or len(text) > _LONGEST_FACT:
-            raise InputError(f"The fact is {_checks.shown(text)}. Pass a text of 1 to {_LONGEST_FACT:,} characters.")
+        if not _checks.text(text, "text").strip() or len(text) > LONGEST_FACT:
+            raise InputError(f"The fact is {_checks.shown(text)}. Pass a text of 1 to {LONGEST_FACT:,} characters.")
         with self._core.writing(address) as writer:
             return writer.current_fact(text, key) or writer.put_fact(
                 Fact(id=0, text=text, key=key, at=datetime.now(UTC))
@@ -127,13 +127,13 @@ class Memory:
             before=None if before is None else to_micros(_checks.moment(before, "before")),
         )
 
-    def tools(self, user: str | None = None, session: str | None = None) -> MemoryTools:
+    def tools(self, *, user: str | None = None, session: str | None = None) -> MemoryTools:
         """Tools with which a model can search and read this user's memory, and keep and forget their facts.
 
         `session` is the conversation under way. Without `user` it is anonymous, all that the tools reach, and
         there are no facts.
         """
-        return MemoryTools(self, user, session)
+        return MemoryTools(self, _scope(user, session, "A set of tools"))
 
     def usage(self) -> dict[str, int]:
         """What this `Memory` has spent on summaries since it was opened: calls, failures, and tokens in and out."""

@@ -10,12 +10,15 @@ from threadkeep._context.providers import provider_named
 from threadkeep._context.request import Request
 from threadkeep._engine.core import Core
 from threadkeep._engine.prompts import Turn
-from threadkeep._json import plain, sendable
+from threadkeep._json import sendable
 from threadkeep._log import END, Address, Row, from_micros, to_micros
 from threadkeep._messages import Message
 from threadkeep._records import Context, Entry, SessionInfo
 from threadkeep._stores.writer import now as now_micros
 from threadkeep.errors import InputError
+
+BUDGET = 8000
+"""The default of the agent, the server and the commands. `Session.context` itself has none."""
 
 
 class Session:
@@ -84,7 +87,7 @@ class Session:
             newest=before is not None and after is None,
             superseded=superseded,
         )
-        return [entry_of(row) for row in rows]
+        return [_entry(row) for row in rows]
 
     def context(
         self,
@@ -121,14 +124,11 @@ class Session:
         """
         if budget is None and max_messages is None:
             raise InputError("A prompt needs a limit. Pass budget=, max_messages= or both.")
-        schemas = None if tools is None else plain(list(tools) if isinstance(tools, Iterable) else tools, "tools")
-        if schemas is not None and not (isinstance(schemas, list) and all(isinstance(t, dict) for t in schemas)):
-            raise InputError(f"tools is {_checks.shown(tools)}. Pass a list of tool schemas, each a dict.")
         request = Request(
             budget=END if budget is None else _checks.number(budget, "budget"),
             max_messages=END if max_messages is None else _checks.number(max_messages, "max_messages", 1),
             system="" if system is None else sendable(_checks.text(system, "system")),
-            tools=schemas,
+            tools=None if tools is None else _checks.tools(tools),
             recall=_checks.optional_number(recall, "recall"),
             provider=provider_named(provider),
             count=self._core.count,
@@ -209,7 +209,7 @@ class Session:
         return found
 
 
-def entry_of(row: Row) -> Entry:
+def _entry(row: Row) -> Entry:
     return Entry(
         id=row.id, at=from_micros(row.at), message=row.message, metadata=row.metadata or {}, superseded=row.superseded
     )

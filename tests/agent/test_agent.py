@@ -71,6 +71,9 @@ def test_an_agent_closes_only_a_memory_that_it_opened(make, tmp_path):
     [
         ({"system": "Hi"}, "instructions="),
         ({"summarizer": "m"}, "Give it to Memory"),
+        ({"store": "memory.db"}, "Pass memory="),
+        ({"recall": 0}, "Session.context"),
+        ({"extra_headers": {"X-Key": "secret"}}, "fields of the body"),
         ({"max_steps": 0}, "max_steps is 0"),
         ({"provider": "nobody"}, "Unknown provider"),
         ({"temperature": object()}, "options.temperature"),

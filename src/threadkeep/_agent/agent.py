@@ -21,6 +21,7 @@ from threadkeep._models.chat import ChatModel
 from threadkeep._models.endpoints import endpoint_for
 from threadkeep._models.stream import Delta
 from threadkeep._records import Context
+from threadkeep._session import BUDGET
 from threadkeep._settled import settled
 from threadkeep._tools.arguments import TOOLS
 from threadkeep._tools.memory import MemoryTools
@@ -28,7 +29,6 @@ from threadkeep.errors import InputError
 
 Content = str | Sequence[Mapping[str, Any]]
 
-BUDGET = 8000
 OLLAMA_BUDGET = 3000  # Ollama serves 4,096 tokens on most machines, and the reply needs room too.
 
 # Names that would go to the server as options, though they are surely meant for something else.
@@ -37,7 +37,9 @@ _MISPLACED = {
     "stream": "Call stream() or astream()",
     "messages": "Add them to a session of the memory",
     **dict.fromkeys(["session", "user"], "Pass it with each call"),
-    **dict.fromkeys(["summarizer", "embedder", "tokenizer", "index"], "Give it to Memory, and pass that as memory="),
+    **dict.fromkeys(["summarizer", "embedder", "tokenizer", "index", "save"], "Give it to Memory, and pass memory="),
+    **dict.fromkeys(["recall", "max_messages", "max_hits", "session_only"], "Build prompts with Session.context"),
+    **dict.fromkeys(["extra_headers", "extra_query", "default_headers", "max_retries"], "Pass only fields of the body"),
 }
 
 
@@ -159,9 +161,10 @@ class Agent:
         return self._turns.context(turn, self._turns.budget, question=question, preview=True)
 
     def _turn(self, session: str, user: str | None, runner: Runner) -> Turn:
+        handle = self._memory.session(session, user)
         # Their results are kept small enough not to be clipped in turn.
-        bound = MemoryTools(self._memory, user, session, self._turns.budget // 5) if self._memory_tools else None
-        return Turn(self._memory.session(session, user), Toolbox(self._functions, bound), runner)
+        bound = MemoryTools(self._memory, handle._address, self._turns.budget // 5) if self._memory_tools else None
+        return Turn(handle, Toolbox(self._functions, bound), runner)
 
 
 def _functions(tools: Iterable[Callable[..., Any]], taken: Iterable[str]) -> list[Function]:
@@ -178,6 +181,8 @@ def _request_fields(options: dict[str, Any]) -> dict[str, Any]:
     """`extra_body` is unpacked, as the OpenAI SDK does."""
     for name in sorted(options.keys() & _MISPLACED):
         raise InputError(f"Agent has no option {name}. {_MISPLACED[name]}.")
+    if not isinstance(options.get("store"), bool | None):  # OpenAI has a field of this name, which is a flag.
+        raise InputError("Agent has no option store. Pass memory=.")
     fields: dict[str, Any] = plain(options, "options")
     if isinstance(fields.get("extra_body"), dict):
         fields |= fields.pop("extra_body")

@@ -10,12 +10,13 @@ from typing import Any
 import click
 
 from threadkeep import Agent, Memory
-from threadkeep._agent.agent import BUDGET, OLLAMA_BUDGET
+from threadkeep._agent.agent import OLLAMA_BUDGET
 from threadkeep._cli import options
 from threadkeep._cli.chat_input import Keyboard, Pipe
 from threadkeep._cli.chat_loop import COMMANDS, INTERRUPTED, Loop, Screen, new_session_id
 from threadkeep._extras import needs
 from threadkeep._models.endpoints import endpoint_for
+from threadkeep._session import BUDGET
 from threadkeep.errors import ThreadkeepError
 
 _FLUSH_SECONDS = 30.0

@@ -18,6 +18,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from threadkeep import _checks
 from threadkeep._context.providers import PROVIDERS
+from threadkeep._memory import LONGEST_FACT
 from threadkeep._messages import ROLES
 
 LARGEST_PAGE = 1000
@@ -173,7 +174,7 @@ class SearchRequest(_Request):
 
 class RememberRequest(_Request):
     user: Name
-    text: Annotated[str, WithJsonSchema({**_WORD, "maxLength": 10_000, "pattern": r"[^\s\x1c-\x1f\x85]"})]
+    text: Annotated[str, WithJsonSchema({**_WORD, "maxLength": LONGEST_FACT, "pattern": r"[^\s\x1c-\x1f\x85]"})]
     key: Name | None = Field(None, description="A new fact supersedes the one with the same key.")
 
 

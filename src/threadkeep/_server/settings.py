@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from threadkeep._session import BUDGET
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
@@ -14,7 +16,7 @@ class Settings:
         token: If given, every route but health needs it.
     """
 
-    budget: int = 8000
+    budget: int = BUDGET
     provider: str | None = None
     upstream: str | None = None
     token: str | None = field(default=None, repr=False)

@@ -48,15 +48,10 @@ class MemoryTools:
         schemas: OpenAI tool schemas, for `tools=` of the request and of `Session.context`.
     """
 
-    def __init__(self, memory: _Memory, user: str | None, session: str | None, tokens: int = _MOST_TOKENS) -> None:
-        if user is None and session is None:
-            raise InputError("Tools need a scope. Pass user=, session= or both.")
-        self._memory, self._store = memory, memory._core.store
-        self._address = Address(
-            _checks.optional_identifier(user, "user"), _checks.optional_identifier(session, "session") or ""
-        )
+    def __init__(self, memory: _Memory, scope: Address, tokens: int = _MOST_TOKENS) -> None:
+        self._memory, self._store, self._address = memory, memory._core.store, scope
         self._tokens = max(_LEAST_TOKENS, min(tokens, _MOST_TOKENS))
-        self.names = tuple(name for name, tool in TOOLS.items() if user is not None or not tool.needs_user)
+        self.names = tuple(name for name, tool in TOOLS.items() if scope.user is not None or not tool.needs_user)
         self.schemas = [schema_of(name) for name in self.names]
 
     def call(self, tool_call: Any) -> Message:
@@ -103,15 +98,12 @@ class MemoryTools:
         self, id: int | None = None, tool_call_id: str | None = None, offset: int = 0, find: str | None = None
     ) -> str:
         if id is None:
-            row = self._result_of(tool_call_id) if tool_call_id else None
-            if row is None:
-                # A provider may be sent other call ids than the stored ones, and some models are shown none.
-                if tool_call_id:
-                    raise InputError(
-                        f"No result has that tool_call_id. Pass the id of one of: {self._latest_results()}"
-                    )
+            if tool_call_id is None:
                 return self._latest_results()
-            return self._page(row, offset, find, [], [])
+            if row := self._result_of(tool_call_id):
+                return self._page(row, offset, find, [], [])
+            # A provider may be sent other call ids than the stored ones, and some models are shown none.
+            raise InputError(f"No result has that tool_call_id. Pass the id of one of: {self._latest_results()}")
         with self._store.reading(self._address) as reader:
             row = reader.by_id([id]).get(id)
             if row is None or not (recallable(row) or (_is_result(row) and row.session == reader.head.session)):
