@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 import sys
 import threading
 from pathlib import Path
@@ -44,6 +45,11 @@ def test_a_folder_is_pooled_as_its_settings_say(folder, tmp_path):
     assert 0.2 < first_token @ mean < 0.9
 
 
+def test_one_process_can_open_a_folder_twice(folder):
+    first, second = (Encoder(f"local:{folder}").query("我养了一只小狗") for _ in range(2))
+    assert first @ second == pytest.approx(1)
+
+
 def test_a_turn_does_not_wait_for_a_model_to_load_and_says_why_it_cannot(tmp_path, monkeypatch):
     go, load = threading.Event(), embed_local._open
     monkeypatch.setattr(embed_local, "_open", lambda repo: go.wait(30) and load(repo))
@@ -70,6 +76,42 @@ def test_an_object_with_encode_is_a_model():
         ids = say(memory, "报税", "小狗")
         assert memory.flush()
         assert list(similar(memory, "dog", limit=1)) == [ids[1]]
+
+
+def test_a_sentence_transformer_draws_no_bar_and_gets_batches_that_a_question_can_wait_for():
+    seen = []
+
+    class Transformer:
+        def encode(self, texts, show_progress_bar=None):
+            seen.append((len(texts), show_progress_bar))
+            return [meaning(text) for text in texts]
+
+    with Memory(":memory:", embedder=Transformer()) as memory:
+        say(memory, *(f"第 {n} 条" for n in range(40)))
+        assert memory.flush()
+    assert set(seen) == {(1, False), (8, False)}
+
+
+EXITING = """
+import threading, time
+from threadkeep import Memory
+
+inside = threading.Event()
+
+def embed(texts):
+    inside.set()
+    time.sleep(0.5)
+    print("returned", flush=True)
+    return [[1, 0]] * len(texts)
+
+Memory(":memory:", embedder=embed).session("s").add({"role": "user", "content": "你好"})
+inside.wait()
+"""
+
+
+def test_a_process_exits_only_after_the_call_under_way_since_torch_would_abort_it():
+    ended = subprocess.run([sys.executable, "-c", EXITING], capture_output=True, text=True, timeout=60)
+    assert (ended.returncode, set(ended.stdout.split()), ended.stderr) == (0, {"returned"}, "")
 
 
 def test_langchain_embeddings_are_a_model():

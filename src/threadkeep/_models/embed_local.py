@@ -1,41 +1,17 @@
 """ONNX models that run in this process, through fastembed."""
 
-import atexit
 import json
 import os
-import threading
 from pathlib import Path
 from typing import Any
 
 from threadkeep._extras import needs
+from threadkeep._models.embed_calls import calls
 from threadkeep._models.embed_source import RefusedError, Source
 from threadkeep.errors import ModelError
 
 _USUAL_FILES = ("onnx/model.onnx", "model.onnx")
 _POOLING_FILE = "1_Pooling/config.json"
-_MOST_CALLS = 16
-
-
-class _Runtime:
-    """What the models of one process share."""
-
-    def __init__(self) -> None:
-        self.reset()
-        atexit.register(self._finish)
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self.reset)
-
-    def reset(self) -> None:
-        self.loading = threading.Lock()
-        self.calls = threading.Semaphore(_MOST_CALLS)
-
-    def _finish(self) -> None:
-        """Wait for the calls under way: onnxruntime aborts a process that exits during one."""
-        for _ in range(_MOST_CALLS):
-            self.calls.acquire(timeout=10)
-
-
-_runtime = _Runtime()
 
 
 class LocalSource(Source):
@@ -48,23 +24,24 @@ class LocalSource(Source):
 
     def embed(self, texts: list[str], *, query: bool) -> Any:
         model = self._model or self._load()
-        try:
-            with _runtime.calls:
+        with calls.delaying_exit():
+            try:
                 return list(model.query_embed(texts) if query else model.passage_embed(texts))
-        except Exception as error:  # onnxruntime and tokenizers raise the base class.
-            raise RefusedError(f"The embedder {self.name} failed: {error}") from error
+            except Exception as error:  # onnxruntime and tokenizers raise the base class.
+                raise RefusedError(f"The embedder {self.name} failed: {error}") from error
 
     def close(self) -> None:
         self._model = None
 
     def _load(self) -> Any:
-        with _runtime.loading:
+        with calls.loading:
             try:
                 self._model = self._model or _open(self._repo)
             except Exception as error:  # The hub, fastembed and onnxruntime share no base class.
                 reason = " ".join(str(error).split())[:300].rstrip(".")
                 raise ModelError(
-                    f"Cannot load the embedder {self.name} ({reason}): name a repo or folder with an ONNX model."
+                    f"Cannot load the embedder {self.name} ({reason}): "
+                    "name a folder with an ONNX model, or such a repo on a hub that can be reached."
                 ) from error
             self.loaded = True
             return self._model
@@ -77,14 +54,17 @@ def _open(repo: str) -> Any:
 
     known = {model["model"].lower() for model in TextEmbedding.list_supported_models()}
     cache = os.environ.get("FASTEMBED_CACHE_PATH", HF_HUB_CACHE)  # Its own default is a temporary folder.
-    if repo.lower() in known:
-        return TextEmbedding(repo, cache_dir=cache)
-    folder, file = _files(repo)
-    if str(folder).lower() not in known:
-        pooling = PoolingType[_pooling(folder)]
-        TextEmbedding.add_custom_model(str(folder), pooling, True, ModelSource(hf=repo), dim=0, model_file=file)
-    with _runtime.calls:
-        return TextEmbedding(str(folder), cache_dir=cache, specific_model_path=str(folder))
+    name, path = repo, None
+    if repo.lower() not in known:
+        folder, file = _files(repo)
+        name, path = f"threadkeep:{folder}", str(folder)  # No later `repo` can be mistaken for this name.
+        if name.lower() not in known:
+            pooling = PoolingType[_pooling(folder)]
+            TextEmbedding.add_custom_model(name, pooling, True, ModelSource(hf=repo), dim=0, model_file=file)
+    model = TextEmbedding(name, cache_dir=cache, specific_model_path=path, lazy_load=True)
+    with calls.delaying_exit():  # For the loading, which the first text brings about, but not for the download.
+        list(model.embed("Hi"))
+    return model
 
 
 def _files(repo: str) -> tuple[Path, str]:

@@ -1,10 +1,15 @@
 """What every kind of embedding model provides, and the kind that the caller brings as an object."""
 
+import inspect
 import threading
+from contextlib import suppress
 from typing import Any
 
 from threadkeep._checks import shown
+from threadkeep._models.embed_calls import calls
 from threadkeep.errors import InputError, ModelError
+
+_ENCODE_BATCH = 8  # A question waits for the batch under way, and 32 long texts take a CPU seconds.
 
 
 class RefusedError(ModelError):
@@ -34,17 +39,29 @@ class ObjectSource(Source):
             )
         self._model = model
         self._lock = threading.Lock()
+        self._options: dict[str, Any] = {}
+        if hasattr(model, "encode"):
+            self.batch_size = _ENCODE_BATCH
+            with suppress(TypeError, ValueError):  # A method written in C may have no signature.
+                # A SentenceTransformer draws a bar for every call in a program that logs at INFO.
+                if "show_progress_bar" in inspect.signature(model.encode).parameters:
+                    self._options = {"show_progress_bar": False}
 
     def embed(self, texts: list[str], *, query: bool) -> Any:
+        with calls.delaying_exit():
+            try:
+                return self._call(texts, query)
+            except Exception as error:  # The caller's code may raise anything.
+                raise RefusedError(f"The embedder raised {type(error).__name__}: {str(error)[:200]}") from error
+
+    def _call(self, texts: list[str], query: bool) -> Any:
         model = self._model
-        try:
-            if query and hasattr(model, "embed_query"):
-                return [model.embed_query(text) for text in texts]
-            if hasattr(model, "embed_documents"):
-                return model.embed_documents(texts)
-            if not hasattr(model, "encode"):
-                return list(model(texts))
-            with self._lock:  # A SentenceTransformer's tokenizer fails when two threads use it.
-                return getattr(model, "encode_query" if query else "encode_document", model.encode)(texts)
-        except Exception as error:  # The caller's code may raise anything.
-            raise RefusedError(f"The embedder raised {type(error).__name__}: {str(error)[:200]}") from error
+        if query and hasattr(model, "embed_query"):
+            return [model.embed_query(text) for text in texts]
+        if hasattr(model, "embed_documents"):
+            return model.embed_documents(texts)
+        if not hasattr(model, "encode"):
+            return list(model(texts))
+        encode = getattr(model, "encode_query" if query else "encode_document", model.encode)
+        with self._lock:  # A SentenceTransformer's tokenizer fails when two threads use it.
+            return encode(texts, **self._options)

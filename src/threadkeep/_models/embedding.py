@@ -19,7 +19,7 @@ Vectors = NDArray[np.float32]
 PROBE = "Where did I leave the keys? 我把钥匙放在哪里了？"
 """Its vector tells one model from another. Changing it would make every store need a reindex."""
 
-# At most 1,000 bytes, which small models read whole; cut at a space if there is one, and never within a character.
+# At most 1,000 bytes, which most small models read whole; cut at a space if there is one, never within a character.
 _PIECE = re.compile(rb".{1,1000}\Z|.{500,999}\s|.{1,1000}(?![\x80-\xbf])", re.DOTALL)
 _MOST_PIECES, _MOST_QUERY_PIECES = 16, 4
 _MOST_CHARACTERS = 1_000_000
