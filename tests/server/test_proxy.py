@@ -1,12 +1,17 @@
 import json
+import time
 from urllib.parse import quote
 
 import openai
 import pytest
 
 from tests.support.scripted import Fail, Say, chunk
-from tests.support.server import until
+from tests.support.server import serving, until
 from tests.support.services import free_port
+from threadkeep import Memory
+from threadkeep._server import proxy_turn
+from threadkeep._server.app import create_app
+from threadkeep._server.settings import Settings
 
 PATH = "/v1/chat/completions"
 FULL = {"X-Threadkeep-User": "zhao", "X-Threadkeep-Session": "monday"}
@@ -96,6 +101,8 @@ class TestNaming:
             (FULL, PATH, [], "messages"),
             (FULL, PATH, body(), "no message"),
             (FULL, PATH, body("hi", {"role": "robot"}), "messages[1].role"),
+            (FULL, PATH, body("hi", tools={"type": "function"}), "tool schemas"),
+            (NEW, PATH, body("hi", tools=["天气"]), "tool schemas"),
         ],
     )
     def test_a_bad_request_is_explained_and_goes_nowhere(self, proxy, scripted, memory, headers, path, content, told):
@@ -165,6 +172,15 @@ class TestFaithfulness:
         events = [*map(json.dumps, chunks), "[DONE]"]
         assert ask(proxy, "hi", stream=True).text == "".join(f"data: {event}\n\n" for event in events)
 
+    @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+    def test_a_stream_is_stored_with_any_line_ending_that_clients_read(self, proxy, scripted, chat, end):
+        events = [json.dumps(chunk(content="你")), json.dumps(chunk("stop", content="好")), "[DONE]"]
+        stream = "".join(f"data: {event}{end}{end}" for event in events).encode()
+        scripted.script(Fail(200, body=stream, headers={"Content-Type": "text/event-stream"}))
+        chunks = sdk(proxy).chat.completions.create(**body("hi"), stream=True)
+        assert "".join(each.choices[0].delta.content for each in chunks) == "你好"
+        assert live(chat) == ["hi", "你好"]
+
     def test_the_first_token_is_not_held_back(self, proxy, scripted):
         scripted.script(Say("第一块儿第二块儿", hold_after=1))
         with sdk(proxy).chat.completions.create(**body("hi"), stream=True) as stream:
@@ -194,6 +210,10 @@ class TestFaithfulness:
         scripted.script(Fail(307, headers={"Location": f"{scripted.url}/chat/completions"}))
         assert ask(proxy, "hi").status_code == 502
         assert len(scripted.requests) == 1
+
+    def test_another_of_openais_routes_is_told_which_ones_there_are(self, proxy):
+        with pytest.raises(openai.NotFoundError, match=r"/v1/responses.*/v1/chat/completions"):
+            sdk(proxy).responses.create(model="m", input="你好")
 
     def test_without_an_upstream_the_routes_say_so(self, serve):
         assert "--upstream" in ask(serve(), "hi").json()["error"]["message"]
@@ -265,6 +285,26 @@ class TestFaults:
             ask(proxy, text, headers=NEW)
         assert "bad" not in scripted.requests[2].text
         assert log(chat) == ["一", "OK", "bad", "二", "OK"]
+
+    @both_modes
+    def test_a_prompt_that_cannot_fit_is_not_retried_and_does_not_spoil_the_session(self, proxy, scripted, headers):
+        too_long = body({"role": "system", "content": "规则。" * 1000}, {"role": "user", "content": "一"})
+        with pytest.raises(openai.UnprocessableEntityError) as refused:
+            sdk(proxy, headers).chat.completions.create(**too_long)
+        assert (refused.value.type, refused.value.request.headers["x-stainless-retry-count"]) == ("budget_error", "0")
+        ask(proxy, "二", headers=headers)
+        assert [sent.text for sent in scripted.requests] == ["二"]
+
+    def test_a_server_that_stops_keeps_the_replies_that_it_cuts_short(self, scripted, tmp_path, monkeypatch):
+        monkeypatch.setattr(proxy_turn, "measure", lambda rows: time.sleep(0.2))  # As on a busy machine.
+        scripted.script(Say("一二三四五六", hold_after=1))
+        app = create_app(Memory(tmp_path / "memory.db"), Settings(upstream=scripted.url), closes=True)
+        with serving(app, seconds_to_finish=0) as url:
+            client = openai.OpenAI(base_url=f"{url}/v1", api_key="none", default_headers=FULL)
+            next(stream := client.chat.completions.create(**body("hi"), stream=True))
+        stream.close()
+        with Memory(tmp_path / "memory.db") as memory:
+            assert live(memory.session("monday", "zhao")) == ["hi", "一二三四"]
 
     def test_a_prompt_that_is_too_long_is_shortened_while_it_can_be(self, proxy, scripted):
         too_long = Fail(400, "maximum context length is 500 tokens")

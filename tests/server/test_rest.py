@@ -83,7 +83,8 @@ def test_context_is_the_librarys_with_the_servers_budget(api, memory, chat):
     context = api.post("/context", json=body).json()
     assert context["messages"] == chat.context("我的猫叫什么？", system="Be brief.", budget=500).messages
     assert (context["budget"], context["recalled"][0]["text"]) == (500, "我的猫叫年糕")
-    assert api.post("/context", json=body | {"budget": 2}).status_code == 409
+    refused = api.post("/context", json=body | {"budget": 2})
+    assert (refused.status_code, refused.json()["error"]["type"]) == (409, "budget_error")
 
 
 def test_search_stays_within_its_scope(api, memory, chat):
@@ -129,7 +130,7 @@ def test_no_slip_widens_a_forget(api, chat):
     slips = [{name: None} for name in ["session", "message", "fact", "before", "everyone"]]
     slips += [{"sesion": "x"}, {"session": ""}, {"message": True}, {"before": 4e9}, {"everyone": True}]
     for body in [{}, *({"user": "zhao"} | slip for slip in slips)]:
-        assert api.post("/forget", json=body).status_code in (400, 422), body
+        assert api.post("/forget", json=body).status_code == 400, body
     assert api.post("/forget?session=other", json={"user": "zhao"}).status_code == 400
     assert chat.messages() == said("keep me")
 
@@ -137,3 +138,10 @@ def test_no_slip_widens_a_forget(api, chat):
 def test_a_misspelt_or_repeated_parameter_is_refused(api):
     assert "usr" in api.get("/sessions?usr=zhao").json()["error"]["message"]
     assert api.get("/sessions?user=zhao&user=li").status_code == 400
+
+
+@pytest.mark.parametrize("headers", [{}, {"Content-Type": "text/plain"}])
+def test_a_body_that_is_not_marked_as_json_is_told_the_header(api, headers):
+    refused = api.post("/facts", content=json.dumps({"user": "zhao", "text": "喜欢蓝色"}), headers=headers)
+    assert refused.status_code == 400
+    assert "Content-Type: application/json" in refused.json()["error"]["message"]

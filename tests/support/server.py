@@ -13,9 +13,10 @@ from tests.support.services import free_port
 
 
 @contextmanager
-def serving(app):
+def serving(app, seconds_to_finish=5):
     """Yields the base URL, such as `http://127.0.0.1:PORT`."""
-    server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=5))
+    config = uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=seconds_to_finish)
+    server = uvicorn.Server(config)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"

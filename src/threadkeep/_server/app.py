@@ -9,7 +9,7 @@ from fastapi import FastAPI
 from threadkeep import __version__
 from threadkeep._memory import Memory
 from threadkeep._server import inspector, proxy, rest
-from threadkeep._server.failures import HANDLED, explain
+from threadkeep._server.failures import HANDLED, explain, no_route
 from threadkeep._server.guard import Guard
 from threadkeep._server.settings import Settings
 
@@ -32,6 +32,7 @@ def create_app(memory: Memory, settings: Settings, *, closes: bool = False) -> F
         lifespan=lifespan,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
+    app.router.default = no_route
     app.add_middleware(Guard, token=settings.token)
     for kind in HANDLED:
         app.add_exception_handler(kind, explain)

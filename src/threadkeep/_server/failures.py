@@ -6,7 +6,9 @@ from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
+from starlette.types import Receive, Scope, Send
 
+from threadkeep._checks import shown
 from threadkeep._wire import to_json
 from threadkeep.errors import BudgetError, InputError, ThreadkeepError
 
@@ -21,21 +23,32 @@ _TYPES = {
 }
 
 
-def error_body(status: int, message: str) -> bytes:
-    return to_json({"error": {"message": message, "type": _TYPES.get(status, "invalid_request_error")}})
+def error_body(status: int, message: str, kind: str | None = None) -> bytes:
+    return to_json({"error": {"message": message, "type": kind or _TYPES.get(status, "invalid_request_error")}})
 
 
-def failure(status: int, message: str, headers: Mapping[str, str] | None = None) -> Response:
+def _failure(status: int, message: str, headers: Mapping[str, str] | None = None) -> Response:
     return Response(error_body(status, message), status, headers, "application/json")
+
+
+def over_budget(status: int, error: BudgetError) -> Response:
+    return Response(error_body(status, str(error), "budget_error"), status, media_type="application/json")
 
 
 async def explain(request: Request, error: Exception) -> Response:
     """The response for one of `HANDLED`."""
     if isinstance(error, HTTPException):
-        return failure(error.status_code, str(error.detail), error.headers)
+        return _failure(error.status_code, str(error.detail), error.headers)
     if isinstance(error, RequestValidationError):
+        if isinstance(error.body, bytes):  # FastAPI parses a body only if it is marked as JSON.
+            return _failure(400, "The body is not marked as JSON. Send Content-Type: application/json.")
         first = error.errors()[0]
-        return failure(422, f"{'.'.join(map(str, first['loc']))}: {first['msg']}. See /openapi.json.")
+        return _failure(400, f"{'.'.join(map(str, first['loc']))}: {first['msg']}. See /openapi.json.")
     if isinstance(error, BudgetError):
-        return failure(422, str(error))
-    return failure(400 if isinstance(error, InputError | ClientDisconnect) else 503, str(error))
+        return over_budget(422, error)  # Not REST's 409, which OpenAI's clients would retry.
+    return _failure(400 if isinstance(error, InputError | ClientDisconnect) else 503, str(error))
+
+
+async def no_route(scope: Scope, receive: Receive, send: Send) -> None:
+    step = "The proxy has /v1/chat/completions and /v1/models, and /openapi.json lists the other routes."
+    raise HTTPException(404, f"There is no route {shown(scope['path'])}. {step}")

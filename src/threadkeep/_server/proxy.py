@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from urllib.parse import quote
+from weakref import WeakSet
 
 from aiohttp import ClientResponse
 from fastapi import APIRouter, FastAPI, Request, Response
@@ -34,26 +35,29 @@ _REFUSALS = (400, 413, 415, 422)  # The fault is in what was sent.
 def router(memory: Memory, settings: Settings) -> APIRouter:
     """The routes are OpenAI's to describe, so the OpenAPI document leaves them out."""
     follower = Follower(memory._core)
+    relays = WeakSet[asyncio.Future[None]]()
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, Upstream | None]]:
         upstream = Upstream(settings.upstream) if settings.upstream else None
         yield {"upstream": upstream}
+        if relays:  # uvicorn has cancelled them, but does not wait while they store the replies so far.
+            await asyncio.wait(relays)
         if upstream:
             await upstream.close()
 
     async def complete(request: Request) -> Response:
         upstream, naming, body = _upstream(request), naming_of(request), await request.body()
         if naming is None:
-            return _Relay(partial(_pass_through, upstream, request, _COMPLETIONS, body))
-        return _Relay(partial(_take_turn, upstream, request, Turn(memory, follower, settings, naming, body)))
+            return _Relay(relays, partial(_pass_through, upstream, request, _COMPLETIONS, body))
+        return _Relay(relays, partial(_take_turn, upstream, request, Turn(memory, follower, settings, naming, body)))
 
     async def models(request: Request) -> Response:
         model = request.path_params.get("model")
         if model is not None and {"", ".", ".."} & set(model.split("/")):
             raise HTTPException(404, "No model has such a name. See /v1/models.")
         path = "/models" if model is None else f"/models/{quote(model, safe='/:')}"
-        return _Relay(partial(_pass_through, _upstream(request), request, path, await request.body()))
+        return _Relay(relays, partial(_pass_through, _upstream(request), request, path, await request.body()))
 
     routes = APIRouter(lifespan=lifespan, include_in_schema=False)
     for base in _BASES:
@@ -71,15 +75,16 @@ def _upstream(request: Request) -> Upstream:
 
 
 class _Relay(Response):
-    """Runs `answer`, and cancels it if the client hangs up, so that the model stops too."""
+    """Runs `answer`, and cancels it if the client hangs up, so that the model stops too. It joins `relays`."""
 
-    def __init__(self, answer: Callable[[Send], Awaitable[None]]) -> None:
+    def __init__(self, relays: WeakSet[asyncio.Future[None]], answer: Callable[[Send], Awaitable[None]]) -> None:
         super().__init__()
-        self._answer = answer
+        self._relays, self._answer = relays, answer
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         # The body has been read, so all that is left to receive is the disconnection.
         work, gone = asyncio.ensure_future(self._answer(send)), asyncio.ensure_future(receive())
+        self._relays.add(work)
         try:
             await asyncio.wait([work, gone], return_when=asyncio.FIRST_COMPLETED)
         finally:

@@ -1,10 +1,14 @@
 """Reading a copy of a stream of server-sent events, to learn the reply in it."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
 from threadkeep._json import decode
 from threadkeep._models.stream import Joiner, Reply
+
+# A carriage return at the end of a piece may be the first half of a line ending.
+_LINE_END = re.compile(rb"\r?\n|\r(?!\Z)")
 
 
 class Listener:
@@ -17,7 +21,7 @@ class Listener:
         self._done = self._failed = False
 
     def add(self, piece: bytes) -> None:
-        *lines, self._line = (self._line + piece).split(b"\n")
+        *lines, self._line = _LINE_END.split(self._line + piece)
         for line in lines:
             if line.startswith(b"data:"):
                 self._data += line.removeprefix(b"data:").strip()

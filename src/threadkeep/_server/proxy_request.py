@@ -8,13 +8,13 @@ from urllib.parse import unquote_to_bytes
 from fastapi import Request
 from starlette.exceptions import HTTPException
 
-from threadkeep._checks import identifier, shown
+from threadkeep._checks import identifier, shown, tools
 from threadkeep._json import decode
 from threadkeep._messages import INSTRUCTION_ROLES, Message, checked, text_of
 from threadkeep.errors import InputError
 
 # Matched before decoding, so that an id can hold a slash.
-_PATH = re.compile(rb"(?:/users/(?P<user>[^/]+))?(?:/sessions/(?P<session>[^/]+))?/v1/(?:chat/completions|models.*)")
+_PATH = re.compile(rb"(?:/users/(?P<user>[^/]+))?(?:/sessions/(?P<session>[^/]+))?/v1/chat/completions")
 
 
 class Naming(NamedTuple):
@@ -40,6 +40,7 @@ class Completion:
     fields: dict[str, Any]
     system: str
     messages: list[Message]
+    tools: list[dict[str, Any]] | None
 
 
 def naming_of(request: Request) -> Naming | None:
@@ -69,7 +70,8 @@ def completion_of(body: bytes) -> Completion:
     if not messages:
         raise InputError("The request has no message to answer. Send one besides the system message.")
     system = "\n\n".join(text_of(message) for message in given if message["role"] in INSTRUCTION_ROLES)
-    return Completion(fields | {"messages": None}, system, messages)
+    schemas = fields.get("tools") or fields.get("functions")
+    return Completion(fields | {"messages": None}, system, messages, tools(schemas) if schemas else None)
 
 
 def _id(request: Request, kind: str, in_path: bytes | None) -> str | None:

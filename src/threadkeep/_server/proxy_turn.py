@@ -42,7 +42,11 @@ class Turn:
 
     async def begin(self) -> bytes:
         """Store the request's messages, and return the body for the upstream."""
-        return await self._in_order(self._begin)
+        try:
+            return await self._in_order(self._begin)
+        except BudgetError:
+            await self.withdraw()
+            raise
 
     async def shortened(self) -> bytes:
         """A body with less history, or an empty one if only clipping would make it shorter."""
@@ -65,7 +69,7 @@ class Turn:
             await self._in_order(lambda: self._keep(reply))
 
     async def withdraw(self) -> None:
-        """Supersede what the upstream refused. A client that sends only what is new has no other way to."""
+        """Supersede what was refused. A client that sends only what is new has no other way to."""
         if self._naming.only_new:
             await self._in_order(self._withdraw)
 
@@ -112,11 +116,10 @@ class Turn:
         return [], None
 
     def _context(self, budget: int) -> Context:
-        fields = self._request.fields
         return self._memory.session(self._address.session, self._address.user).context(
             budget=budget,
             system=self._request.system,
-            tools=fields.get("tools") or fields.get("functions") or None,
+            tools=self._request.tools,
             provider=self._settings.provider,
         )
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import IO, Annotated, Any
 
-from fastapi import APIRouter, Depends, HTTPException, Query, Request
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
 from threadkeep import _checks, _messages
@@ -13,6 +13,7 @@ from threadkeep._log import END
 from threadkeep._memory import Memory
 from threadkeep._records import Context, Fact, SessionInfo
 from threadkeep._server import rest_requests as asked
+from threadkeep._server.failures import over_budget
 from threadkeep._server.rest_responses import Added, Entries, Erased, Exact, Facts, Hits, Refusal, Sessions, Users
 from threadkeep._server.settings import Settings
 from threadkeep.errors import BudgetError, InputError
@@ -75,13 +76,13 @@ def router(memory: Memory, settings: Settings) -> APIRouter:
             raise HTTPException(409, str(error)) from error
 
     @api.post("/context", response_model=Context, responses=_refusal(409, "The session cannot fit in the budget."))
-    def context(body: asked.ContextRequest) -> Exact:
+    def context(body: asked.ContextRequest) -> Response:
         """Build the best prompt that fits, with an account of what went into it."""
         options: dict[str, Any] = {"budget": settings.budget, "provider": settings.provider} | _options(body)
         try:
             return Exact(memory.session(body.session, body.user).context(**options))
-        except BudgetError as error:
-            raise HTTPException(409, str(error)) from error
+        except BudgetError as error:  # The request is valid, and what stands in its way is the session's state.
+            return over_budget(409, error)
 
     @api.post("/search", response_model=Hits)
     def search(body: asked.SearchRequest) -> Exact:

@@ -12,8 +12,8 @@ from threadkeep._wire import to_json
 class Exact(JSONResponse):
     """Records as JSON, with stored text exactly as it is. Pydantic's encoder refuses lone surrogates."""
 
-    def __init__(self, content: object, status_code: int = 200) -> None:
-        super().__init__(content, status_code, {"Cache-Control": "no-store"})
+    def __init__(self, content: object) -> None:
+        super().__init__(content, headers={"Cache-Control": "no-store"})
 
     def render(self, content: Any) -> bytes:
         return to_json(content)
