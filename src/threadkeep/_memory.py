@@ -113,15 +113,9 @@ class Memory:
             before: Only what is older than this.
             everyone: With `before` alone: every user and every anonymous session.
         """
-        if sum(each is not None for each in (message, fact, before)) > 1:
-            raise InputError("Pass at most one of message, fact and before.")
-        if everyone and (before is None or user is not None or session is not None):
-            raise InputError("everyone goes with before, and with no user or session.")
-        if fact is not None and (user is None or session is not None):
-            raise InputError("A fact belongs to a user. Pass user, and no session.")
         return forget(
             self._core,
-            None if everyone else _scope(user, session, "Forgetting"),
+            scope_to_forget(user, session, message, fact, before, everyone),
             entry=_checks.optional_number(message, "message"),
             fact=_checks.optional_number(fact, "fact"),
             before=None if before is None else to_micros(_checks.moment(before, "before")),
@@ -214,6 +208,19 @@ class Memory:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def scope_to_forget(
+    user: str | None, session: str | None, message: object, fact: object, before: object, everyone: bool
+) -> Address | None:
+    """Where `Memory.forget` would erase, with None for everywhere. Arguments that do not go together are an error."""
+    if sum(each is not None for each in (message, fact, before)) > 1:
+        raise InputError("Pass at most one of message, fact and before.")
+    if everyone and (before is None or user is not None or session is not None):
+        raise InputError("everyone goes with before, and with no user or session.")
+    if fact is not None and (user is None or session is not None):
+        raise InputError("A fact belongs to a user. Pass user, and no session.")
+    return None if everyone else _scope(user, session, "Forgetting")
 
 
 def _scope(user: str | None, session: str | None, action: str) -> Address:

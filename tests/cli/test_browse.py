@@ -120,7 +120,7 @@ def test_search_says_why_it_found_nothing():
 
 def test_context_shows_the_prompt_and_its_sources():
     output = run(*READERS[-1], "--system", "Be brief.").stdout
-    for expected in ("Be brief.", "user: 我的职业是软件工程师", "周一 (2025-03-0", "of 4,000"):
+    for expected in ("Be brief.", "user: 我的职业是软件工程师", "周一 (2025-03-0", "of 8,000"):
         assert expected in output
 
 
@@ -130,7 +130,30 @@ def test_context_passes_on_its_options():
     assert parsed(*command, "--budget", "40")["tokens"] <= 40 < parsed(*command)["tokens"]
     assert [m["role"] for m in parsed(*command, "--max-messages", "1")["messages"]] == ["system", "user"]
     assert parsed(*command, "--provider", "gemma")["messages"][0]["role"] == "user"
-    assert "deepseek" in run(*command, "--provider", "nobody", status=1).stderr
+    assert "deepseek" in run(*command, "--provider", "nobody", status=2).stderr
+    assert parsed(*command, "--session-only")["recalled"] == parsed(*command, "--max-hits", "0")["recalled"] == []
+    assert parsed(*command, "--tokenizer", "o200k_base")["tokens"] < parsed(*command)["tokens"]
+
+
+def test_context_counts_the_tools_in_a_file():
+    Path("tools.json").write_text('[{"type": "function", "function": {"name": "天气"}}]', "utf-8")
+    assert parsed(*READERS[-1], "--tools", "tools.json")["parts"]["tools"] > 0
+    assert "not JSON" in run(*READERS[-1], "--tools", "memory.db", status=1).stderr
+
+
+def test_context_answers_a_question_in_a_new_session_of_a_known_user():
+    command = ["context", "我从事什么职业？", "--session", "周五"]
+    result = run(*command, *ZHAO)
+    assert ("软件工程师" in result.stdout, result.stderr) == (True, "Session '周五' is new.\n")
+    assert "no session" in run(*command, "--user", "zaho", status=1).stderr
+
+
+def test_now_says_when_yesterday_was():
+    def best(*command):
+        found = parsed(*command, "昨天我说了什么？", *ZHAO, "--now", "2025-03-05T12:00Z")
+        return max(found if command == ("search",) else found["recalled"], key=lambda hit: hit["score"])["session"]
+
+    assert best("search") == best("context", "--session", "tuesday") == "周一"
 
 
 @pytest.mark.parametrize("command", [["show"], ["context"], ["search", "职业"]])

@@ -220,6 +220,22 @@ def test_the_summary_is_finished_on_leaving_and_sent_by_the_next_run(run, script
     assert "他们沿河散步" in scripted.requests[-1].messages[0]["content"]
 
 
+def test_another_model_can_write_the_summary(run, scripted, memory):
+    fill(memory.session("s"), 40)
+    run("第一问\n", "--summarizer", "small", "--budget", "800")
+    assert {(sent.body["model"], "stream" in sent.body) for sent in scripted.requests} == {
+        ("qwen3:8b", True),
+        ("small", False),
+    }
+
+
+def test_the_provider_and_the_tokenizer_shape_the_prompt(run, scripted):
+    flags = ["--system", "请简短回答问题。" * 20, "--budget", "160", "--provider", "gemma"]
+    assert "Raise the budget" in run("你好\n", *flags).stderr
+    assert run("你好\n", *flags, "--tokenizer", "o200k_base").exit_code == 0
+    assert [message["role"] for message in scripted.requests[0].messages] == ["user"]
+
+
 @pytest.mark.parametrize("summary", [Say(hold_after=0), Fail(500)])
 def test_leaving_does_not_depend_on_the_summary(run, scripted, memory, monkeypatch, summary):
     monkeypatch.setattr("threadkeep._cli.chat._FLUSH_SECONDS", 0.1)

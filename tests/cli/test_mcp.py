@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import signal
+import subprocess
 import sys
 
 import pytest
@@ -43,3 +45,12 @@ def test_a_client_searches_reads_remembers_and_forgets_for_one_user_only(tmp_pat
         [foreign] = memory.session("s", user="钱七").add(user("我的猫叫汤圆"))
         asyncio.run(talk(memory, foreign))
         assert memory.facts(user="赵六") == []
+
+
+def test_ctrl_c_ends_it_while_it_waits_for_input(tmp_path):
+    command = [sys.executable, "-m", "threadkeep", "mcp", "--user", "赵六"]
+    with subprocess.Popen(command, cwd=tmp_path, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as server:
+        server.stdin.write(b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}\n')
+        assert json.loads(server.stdout.readline())["id"] == 1
+        server.send_signal(signal.SIGINT)
+        assert server.wait(30) == -signal.SIGINT

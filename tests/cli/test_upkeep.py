@@ -21,8 +21,8 @@ def fill(store):
     return store
 
 
-def run(*arguments, typed=None):
-    return CliRunner().invoke(cli, list(arguments), input=typed)
+def run(*arguments, typed=None, **env):
+    return CliRunner().invoke(cli, list(arguments), input=typed, env=env)
 
 
 @pytest.mark.parametrize(
@@ -51,6 +51,17 @@ def test_forget_with_no_clear_scope_erases_nothing(make_store, scope):
     store = fill(make_store("sqlite"))
     assert run("forget", "--store", store, "--yes", *scope).exit_code
     assert json.loads(run("check", "--store", store, "--json").stdout)["entries"] == 83
+
+
+@pytest.mark.parametrize("scope", [["--everyone"], ["--user", "赵六", "--message", "1", "--fact", "1"]])
+def test_forget_does_not_ask_about_what_it_would_refuse(make_store, scope):
+    assert run("forget", "--store", fill(make_store("sqlite")), *scope, typed="y\n").stderr.startswith("Error: ")
+
+
+def test_forget_says_when_a_variable_narrows_it_and_everyone_outranks_variables(make_store):
+    command = ["forget", "--store", fill(make_store("sqlite")), "--yes"]
+    assert "in session 'new'" in run(*command, "--user", "赵六", THREADKEEP_SESSION="new").stderr
+    assert ": 82." in run(*command, "--everyone", "--before", "2021-01-01", THREADKEEP_USER="赵六").stdout
 
 
 def test_check_finds_nothing_in_a_sound_store(store):

@@ -9,6 +9,8 @@ import click
 
 from threadkeep import AsyncSession, BudgetError, Memory
 from threadkeep._cli import cli
+from threadkeep._engine.checking import Findings
+from threadkeep._formats.reports import Skipped
 
 PINNED = Path(__file__).parents[1] / "surface.txt"
 CLI_PAGE = Path(__file__).parents[2] / "docs" / "cli.md"
@@ -62,9 +64,12 @@ def _flags():
 
 
 def _routes(memory):
+    from threadkeep._server import proxy
     from threadkeep._server.app import create_app
     from threadkeep._server.settings import Settings
 
+    for route in proxy.router(memory, Settings()).routes:  # The OpenAPI document leaves these out.
+        yield f"{' '.join(route.methods)} {route.path_format}"
     document = create_app(memory, Settings()).openapi()
     for path, methods in document["paths"].items():
         for method, operation in methods.items():
@@ -80,6 +85,14 @@ def _attributes(memory):
         yield from (f"threadkeep.{type(each).__name__}.{name}" for name in vars(each) if not name.startswith("_"))
 
 
+def _keys(memory):
+    """Of the values that have no exported class."""
+    yield f"keys Memory.usage {' '.join(memory.usage())}"
+    yield f"keys Context.parts {' '.join(memory.session('s').context('你好', budget=100).parts)}"
+    for name, kind in (("skipped", Skipped), ("check", Findings)):
+        yield f"keys {name} {' '.join(field.name for field in dataclasses.fields(kind))}"
+
+
 def _tools(memory):
     for schema in memory.tools(user="u").schemas:
         yield f"tool {schema['function']['name']} {' '.join(schema['function']['parameters']['properties'])}"
@@ -87,7 +100,7 @@ def _tools(memory):
 
 def surface():
     with Memory(":memory:") as memory:
-        return [*_python(), *_attributes(memory), *_flags(), *_routes(memory), *_tools(memory)]
+        return [*_python(), *_attributes(memory), *_keys(memory), *_flags(), *_routes(memory), *_tools(memory)]
 
 
 def cli_page():

@@ -1,18 +1,19 @@
 """The commands that read a store and change nothing in its log."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
+from typing import IO, Any
 
 import click
 
 from threadkeep._cli import display, options
 from threadkeep._cli.options import option
 from threadkeep._cli.stores import open_existing
-from threadkeep._context.providers import PROVIDERS
 from threadkeep._log import END
 from threadkeep._memory import Memory
 from threadkeep._session import Session
-from threadkeep._wire import to_json
 from threadkeep.errors import InputError
 
 _required_session = option("--session", required=True, help="The session's id, as `threadkeep sessions` lists it.")
@@ -26,7 +27,7 @@ def users(store: str, as_json: bool) -> None:
     with open_existing(store) as memory:
         names = memory.users()
         if as_json:
-            _print_json(names)
+            display.print_json(names)
         elif names:
             display.show_users(display.console(), ((name, memory.sessions(name)) for name in names))
         else:
@@ -42,7 +43,7 @@ def sessions(store: str, user: str | None, as_json: bool) -> None:
     with open_existing(store) as memory:
         infos = memory.sessions(user)
     if as_json:
-        _print_json(infos)
+        display.print_json(infos)
     elif infos:
         display.show_sessions(display.console(), infos)
     if not infos:
@@ -58,9 +59,9 @@ def sessions(store: str, user: str | None, as_json: bool) -> None:
 def show(store: str, user: str | None, session: str, last: int | None, as_json: bool) -> None:
     """Print a session's messages, oldest first."""
     with open_existing(store) as memory:
-        entries = _stored_session(memory, session, user).entries(before=END, limit=last)
+        entries = _stored(memory.session(session, user)).entries(before=END, limit=last)
     if as_json:
-        _print_json(entries)
+        display.print_json(entries)
     elif entries:
         display.show_entries(display.console(), entries)
     else:
@@ -73,6 +74,7 @@ def show(store: str, user: str | None, session: str, last: int | None, as_json: 
 @options.user
 @option("--session", help="Search this session alone.")
 @option("--limit", type=click.IntRange(1), default=5, metavar="N", help="The most hits to list.")
+@options.now
 @options.embedder
 @options.index
 @options.as_json
@@ -82,6 +84,7 @@ def search(
     user: str | None,
     session: str | None,
     limit: int,
+    now: datetime | None,
     embedder: str | None,
     index: str | None,
     as_json: bool,
@@ -94,12 +97,12 @@ def search(
         raise click.UsageError("Pass --user, --session or both. `threadkeep users` lists the users.")
     with _for_recall(store, embedder, index) as memory:
         if session is not None:
-            _stored_session(memory, session, user)
-        hits = memory.search(query, user=user, session=session, limit=limit)
+            _stored(memory.session(session, user))
+        hits = memory.search(query, user=user, session=session, limit=limit, now=now)
         if not hits and not memory.sessions(user):
             click.echo(_no_sessions(user), err=True)
     if as_json:
-        _print_json(hits)
+        display.print_json(hits)
     else:
         display.show_hits(display.console(), hits)
 
@@ -109,9 +112,10 @@ def search(
 @options.store
 @options.user
 @_required_session
-@option("--budget", type=click.IntRange(1), default=4000, metavar="TOKENS", help="The most tokens for the prompt.")
-@option("--system", help="Text that opens the system message.")
-@option("--provider", metavar="NAME", help=f"Apply the rules of one of: {', '.join(PROVIDERS)}.")
+@options.budget
+@options.system
+@option("--tools", type=click.File("rb"), metavar="FILE", help="A JSON list of tool schemas, so that they are counted.")
+@options.provider
 @option("--max-messages", type=click.IntRange(1), metavar="N", help="The most messages besides the system message.")
 @option(
     "--recall",
@@ -119,6 +123,10 @@ def search(
     metavar="TOKENS",
     help="The most tokens for recall: by default a quarter of the budget, up to 2,000. 0 turns it off.",
 )
+@option("--max-hits", type=click.IntRange(0), metavar="N", help="The most messages to recall.")
+@option("--session-only", is_flag=True, help="Recall from this session and not from the user's others.")
+@options.now
+@options.tokenizer
 @options.embedder
 @options.index
 @options.as_json
@@ -127,46 +135,50 @@ def context(
     store: str,
     user: str | None,
     session: str,
-    budget: int,
-    system: str | None,
-    provider: str | None,
-    max_messages: int | None,
-    recall: int | None,
+    tools: IO[bytes] | None,
+    tokenizer: str | None,
     embedder: str | None,
     index: str | None,
     as_json: bool,
+    **asked: Any,
 ) -> None:
     """Show the prompt that a session would send next.
 
-    QUESTION is taken as the next user turn, and is not stored.
+    QUESTION is taken as the next user turn, and is not stored. With it, the session may be a new one of the user's.
     """
-    with _for_recall(store, embedder, index) as memory:
-        built = _stored_session(memory, session, user).context(
-            question,
-            budget=budget,
-            system=system,
-            provider=provider,
-            max_messages=max_messages,
-            recall=recall,
-            preview=True,
-        )
+    schemas = _schemas(tools) if tools else None
+    with _for_recall(store, embedder, index, tokenizer) as memory:
+        chat = memory.session(session, user)
+        if question is None or user not in memory.users():
+            _stored(chat)
+        elif chat.info() is None:
+            click.echo(f"Session {session!r} is new.", err=True)
+        built = chat.context(question, tools=schemas, preview=True, **asked)
     if as_json:
-        _print_json(built)
+        display.print_json(built)
     else:
         display.show_context(display.console(), built)
 
 
 @contextmanager
-def _for_recall(store: str, embedder: str | None, index: str | None) -> Iterator[Memory]:
+def _for_recall(store: str, embedder: str | None, index: str | None, tokenizer: str | None = None) -> Iterator[Memory]:
     """A command has no later turn to wait for, so it loads the model and embeds what is due first."""
-    with open_existing(store, embedder=embedder, index=index) as memory:
+    with open_existing(store, tokenizer=tokenizer, embedder=embedder, index=index) as memory:
         if embedder:
             memory.flush()
         yield memory
 
 
-def _stored_session(memory: Memory, id: str, user: str | None) -> Session:
-    session = memory.session(id, user)
+def _schemas(file: IO[bytes]) -> Any:
+    try:
+        return json.load(file)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"--tools is not JSON: {error}. Give it a file that holds a list of tool schemas.") from error
+
+
+def _stored(session: Session) -> Session:
+    """`session`, if it is there: a mistyped id would otherwise look like an empty conversation."""
+    id, user = session.id, session.user
     if session.info() is not None:
         return session
     if user is None:
@@ -181,8 +193,3 @@ def _no_sessions(user: str | None) -> str:
     if user is None:
         return "No anonymous sessions. Pass --user NAME for a user's; `threadkeep users` lists the names."
     return f"User {user!r} has no sessions. `threadkeep users` lists the names."
-
-
-def _print_json(value: object) -> None:
-    # As bytes, because JSON is UTF-8 whatever the terminal's encoding.
-    click.echo(to_json(value, indent=2))

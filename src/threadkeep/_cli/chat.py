@@ -13,7 +13,8 @@ from threadkeep import Agent, Memory
 from threadkeep._agent.agent import OLLAMA_BUDGET
 from threadkeep._cli import options
 from threadkeep._cli.chat_input import Keyboard, Pipe
-from threadkeep._cli.chat_loop import COMMANDS, INTERRUPTED, Loop, Screen, new_session_id
+from threadkeep._cli.chat_loop import COMMANDS, INTERRUPTED, Loop, new_session_id
+from threadkeep._cli.chat_output import Screen
 from threadkeep._extras import needs
 from threadkeep._models.endpoints import endpoint_for
 from threadkeep._session import BUDGET
@@ -30,32 +31,35 @@ _QUIET_SECONDS = 0.5
     required=True,
     help="openai:NAME, deepseek:NAME, dashscope:NAME, ollama:NAME, or a bare name on OPENAI_BASE_URL.",
 )
-@options.option("--system", help="The system prompt.")
+@options.system
 @options.option(
     "--budget",
-    type=click.IntRange(min=1),
+    type=click.IntRange(1),
+    metavar="TOKENS",
     help=f"The most tokens in a prompt: by default {BUDGET}, or {OLLAMA_BUDGET} with ollama:NAME.",
 )
 @options.option("--temperature", type=click.FloatRange(0, 2), help="By default, the model's own.")
-@options.option("--summarize", is_flag=True, help="Have the model keep a summary of what leaves the prompt.")
-@options.save
+@options.provider
+@options.option("--summarize", is_flag=True, help="Keep a summary, with --model as the summarizer.")
 @options.store
 @options.user
 @options.session
+@options.tokenizer
+@options.summarizer
 @options.embedder
 @options.index
+@options.save
 def chat(
     model: str,
     system: str | None,
     budget: int | None,
     temperature: float | None,
+    provider: str | None,
     summarize: bool,
-    save: Any,
-    store: str,
     user: str | None,
     session: str | None,
-    embedder: str | None,
-    index: str | None,
+    summarizer: str | None,
+    **opening: Any,
 ) -> None:
     """Talk to a model that remembers.
 
@@ -69,14 +73,17 @@ def chat(
         import openai  # noqa: F401 (asked for here, so that the error names the extra that has all of chat)
     source = Keyboard(COMMANDS) if sys.stdin.isatty() else Pipe()
     screen = Screen()
+    summarizer = summarizer or (model if summarize else None)
     with (
-        Memory(store, summarizer=model if summarize else None, embedder=embedder, index=index, save=save) as memory,
-        Agent(model, instructions=system, memory=memory, budget=budget, temperature=temperature) as agent,
+        Memory(summarizer=summarizer, **opening) as memory,
+        Agent(
+            model, instructions=system, memory=memory, budget=budget, provider=provider, temperature=temperature
+        ) as agent,
     ):
         if session is None:
             session = next((info.id for info in memory.sessions(user)), None) or new_session_id()
-        status = Loop(agent, memory.session(session, user), source, screen, summarize=summarize).run()
-        if summarize and status != INTERRUPTED:
+        status = Loop(agent, memory.session(session, user), source, screen).run()
+        if summarizer and status != INTERRUPTED:
             _finish_summary(memory, screen)
     sys.exit(status)
 

@@ -11,9 +11,8 @@ from threadkeep import Agent, Session
 from threadkeep._agent.running import Runner
 from threadkeep._cli import display
 from threadkeep._cli.chat_input import Keyboard, Pipe
-from threadkeep._cli.facts import show_facts
+from threadkeep._cli.chat_output import Screen
 from threadkeep._cli.forget import forget_fact
-from threadkeep._cli.terminal import printable
 from threadkeep._messages import said, speaker
 from threadkeep._models.stream import Delta
 from threadkeep.errors import InputError, ThreadkeepError
@@ -34,8 +33,6 @@ COMMANDS = {
 INTERRUPTED = 130
 _KEYS = "Ctrl-C stops a reply. Alt-Enter starts a new line. A space before a command sends it as text."
 _COMMAND = re.compile(r"(/[A-Za-z]+)(?:\s+(.*))?", re.DOTALL)
-# The first half of a line ending or of a surrogate pair, which the next piece may complete.
-_UNFINISHED = re.compile("[\r\ud800-\udbff]?\\Z")
 _RECAP = 100
 
 
@@ -43,41 +40,10 @@ def new_session_id() -> str:
     return f"{datetime.now():%Y%m%d-%H%M}-{secrets.token_hex(3)}"
 
 
-class Screen:
-    """Replies go to standard output as they come. Notes go to standard error, each on a line of its own."""
-
-    def __init__(self) -> None:
-        self._held = ""
-        self._mid_line = False
-        self.console = display.console()
-
-    def write(self, text: str) -> None:
-        text = self._held + text
-        ready = _UNFINISHED.sub("", text)
-        self._held = text[len(ready) :]
-        if ready:
-            self._mid_line = not ready.endswith("\n")
-            click.echo(printable(ready), nl=False)
-
-    def end_line(self) -> None:
-        if self._mid_line or self._held:
-            click.echo(printable(self._held))
-        self._held, self._mid_line = "", False
-
-    def note(self, text: str, colour: str | None = None) -> None:
-        self.end_line()
-        click.secho(printable(text), err=True, fg=colour, dim=colour is None)
-
-    def warn(self, text: str) -> None:
-        self.note(f"Warning: {text}", "yellow")
-
-
 class Loop:
-    def __init__(
-        self, agent: Agent, session: Session, source: Keyboard | Pipe, screen: Screen, *, summarize: bool
-    ) -> None:
+    def __init__(self, agent: Agent, session: Session, source: Keyboard | Pipe, screen: Screen) -> None:
         agent._turns.warn = screen.warn
-        self._agent, self._memory, self._session, self._summarize = agent, agent.memory, session, summarize
+        self._agent, self._memory, self._session = agent, agent.memory, session
         self._source, self._screen = source, screen
         self._saved = False
 
@@ -105,7 +71,8 @@ class Loop:
     def _greet(self) -> None:
         info = self._session.info()
         count = info.messages if info else 0
-        state = f"Resumed session {self._session.id} ({_messages(count)})" if count else f"Session {self._session.id}"
+        name = self._session.id
+        state = f"Resumed session {name} ({display.counted(count, 'message')})" if count else f"Session {name}"
         hint = " Type /help for the commands." if self._source.interactive else ""
         self._screen.note(f"{state} with {self._agent._turns.model.endpoint.model}.{hint}")
         for message in self._session.messages(last=2 if self._source.interactive else 0):
@@ -145,7 +112,7 @@ class Loop:
             case "/remember":
                 self._screen.note(f"Remembered as fact {self._memory.remember(argument, user=self._user()).id}.")
             case "/facts":
-                show_facts(console, self._memory.facts(user=self._user()))
+                display.show_facts(console, self._memory.facts(user=self._user()))
             case "/forget":
                 if not re.fullmatch(r"\d{1,18}", argument):
                     raise InputError("Type it as: /forget ID, with an id from /facts.")
@@ -177,7 +144,7 @@ class Loop:
     def _show_context(self, question: str | None) -> None:
         console = self._screen.console
         display.show_context(console, self._agent._preview(question, self._session.id, self._session.user))
-        if self._summarize:
+        if self._memory._core.summaries:
             spent = (
                 "Summary calls in this run: {summary_calls:,} ({summary_failures:,} failed), "
                 "{summary_input_tokens:,} tokens in, {summary_output_tokens:,} out"
@@ -195,17 +162,14 @@ class Loop:
 
     def _clear(self) -> None:
         info = self._session.info()
-        if not info or not (count := info.messages):
+        held = display.counted(info.messages if info else 0, "message")
+        if not info or not info.messages:
             self._screen.note("This session has no messages.")
-        elif self._source.confirm(f"Delete this session's {_messages(count)} for good? /new would keep them."):
+        elif self._source.confirm(f"Delete this session's {held} for good? /new would keep them."):
             self._session.clear()
             self._session.set_metadata(info.metadata)  # Still the latest, so that a restart opens no older one.
             others = any(each.messages for each in self._memory.sessions(self._session.user))
             recalled = " Your other sessions are kept, and can still be recalled."
-            self._screen.note(f"Deleted {_messages(count)}.{recalled if others and self._session.user else ''}")
+            self._screen.note(f"Deleted {held}.{recalled if others and self._session.user else ''}")
         else:
             self._screen.note("Nothing was deleted.")
-
-
-def _messages(count: int) -> str:
-    return f"{count:,} message{'' if count == 1 else 's'}"

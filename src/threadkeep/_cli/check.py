@@ -1,16 +1,14 @@
 """`threadkeep check`: verify a store."""
 
 import sys
-from dataclasses import asdict
 
 import click
 
-from threadkeep._cli import options
+from threadkeep._cli import display, options
 from threadkeep._cli.progress import bar
 from threadkeep._cli.stores import open_existing
 from threadkeep._cli.terminal import printable
 from threadkeep._engine import checking
-from threadkeep._wire import to_json
 
 
 @click.command()
@@ -26,7 +24,7 @@ def check(store: str, embedder: str | None, index: str | None, as_json: bool) ->
     with open_existing(store, embedder=embedder, index=index) as memory, bar("Checking") as progress:
         found = checking.check(memory._core, progress)
     if as_json:
-        click.echo(to_json(asdict(found), indent=2))
+        display.print_json(found)
     else:
         for label, sentences in (("Repaired", found.repaired), ("Problem", found.problems)):
             for sentence in sentences:

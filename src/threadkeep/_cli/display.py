@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
+import click
 from rich import box
 from rich.console import Console
 from rich.padding import Padding
@@ -14,7 +15,8 @@ from rich.text import Text
 from threadkeep._cli.terminal import one_line, printable
 from threadkeep._messages import Message, said, speaker
 from threadkeep._recall.quote import quoted
-from threadkeep._records import Context, Entry, Hit, SessionInfo
+from threadkeep._records import Context, Entry, Fact, Hit, SessionInfo
+from threadkeep._wire import to_json
 
 _ROLE_STYLES = {"user": "green", "assistant": "blue", "tool": "magenta"}
 _STRONG_SHARE = 0.5  # A quote stands out if it scores at least this share of the best one.
@@ -25,6 +27,15 @@ def console() -> Console:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     return Console(markup=False, emoji=False, highlight=False)
+
+
+def print_json(value: object, *, err: bool = False) -> None:
+    # As bytes, because JSON is UTF-8 whatever the terminal's encoding.
+    click.echo(to_json(value, indent=2), err=err)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def grid() -> Table:
@@ -90,20 +101,33 @@ def show_entries(console: Console, entries: Iterable[Entry]) -> None:
         console.print(Padding(Text(printable(_body(entry.message)), overflow="fold"), (0, 0, 0, 2), expand=False))
 
 
+def show_facts(console: Console, facts: Sequence[Fact]) -> None:
+    if not facts:
+        console.print("No facts yet.")
+        return
+    table = grid()
+    for fact in facts:
+        notes = [_day(fact.at)]
+        notes += [f"superseded {_day(fact.superseded_at)}"] if fact.superseded_at else []
+        notes += [f"key {one_line(fact.key)}"] if fact.key else []
+        table.add_row(str(fact.id), Text.assemble(printable(fact.text), (f"  ({', '.join(notes)})", "dim")))
+    console.print(table)
+
+
 def _account(context: Context) -> Table:
     account = grid()
-    whole = f"{_counted(len(context.window) + context.left_out, 'message')}, {context.history_tokens:,} tokens"
-    account.add_row("Kept", f"{_counted(len(context.window), 'message')} of this session (in all: {whole})")
+    whole = f"{counted(len(context.window) + context.left_out, 'message')}, {context.history_tokens:,} tokens"
+    account.add_row("Kept", f"{counted(len(context.window), 'message')} of this session (in all: {whole})")
     if context.recalled:
         sources = dict.fromkeys(f"{one_line(hit.session)} ({_day(hit.at)})" for hit in context.recalled)
-        account.add_row("Recalled", Text(f"{_counted(len(context.recalled), 'message')} from {', '.join(sources)}"))
+        account.add_row("Recalled", Text(f"{counted(len(context.recalled), 'message')} from {', '.join(sources)}"))
         best = max(context.recalled, key=lambda hit: hit.score)
         source = f" ({_day(best.at)}, score {best.score:.2f})"
         account.add_row("Top quote", Text.assemble((printable(best.text), "bold cyan"), source))
     else:
         account.add_row("Recalled", "nothing")
     if context.facts:
-        account.add_row("Facts", _counted(len(context.facts), "standing fact"))
+        account.add_row("Facts", counted(len(context.facts), "standing fact"))
     if context.summary:
         account.add_row("Summary", f"covers the session up to #{context.summarized_through}")
     if context.clipped:
@@ -141,10 +165,6 @@ def _words(header: str, widest: int | None = None) -> Column:
 
 def _number(header: str) -> Column:
     return Column(header, justify="right", no_wrap=True)
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _day(moment: datetime) -> str:

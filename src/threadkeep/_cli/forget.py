@@ -11,6 +11,7 @@ from threadkeep._cli import options
 from threadkeep._cli.stores import open_existing
 from threadkeep._cli.terminal import one_line
 from threadkeep._context.clip import cut_middle
+from threadkeep._memory import scope_to_forget
 
 _MOST_SHOWN = 200
 
@@ -42,19 +43,24 @@ def forget(
 
     With --embedder and --index, the vectors in that index go at once. Otherwise they go when it is next used.
     """
+    user, session = options.unless_everyone(user, session)
     if user is None and session is None and not everyone:
         raise click.UsageError("Name what to erase: --user, --session, or --everyone with --before.")
+    scope_to_forget(user, session, message, fact, before, everyone)  # Nobody is asked to confirm what would be refused.
 
     def confirm(question: str) -> bool:
         return yes or click.confirm(question, abort=True, err=True)
 
     with open_existing(store, embedder=embedder, index=index) as memory:
-        if user and fact and not (session or message or before or everyone):
+        if user and fact:
             click.echo(forget_fact(memory, user, fact, confirm))
             return
-        what = f"message {message}" if message else f"fact {fact}" if fact else "everything"
+        what = f"message {message}" if message else "everything"
         when = f" from before {before:%Y-%m-%d %H:%M}" if before else ""
-        confirm(f"Erase {what}{when} {_whose(user, session)} for good?")
+        named = f"{what}{when} {_whose(user, session)}"
+        if yes:  # A variable may have narrowed it.
+            click.echo(f"Erasing {named}.", err=True)
+        confirm(f"Erase {named} for good?")
         erased = memory.forget(user=user, session=session, message=message, fact=fact, before=before, everyone=everyone)
         click.echo(f"Erased messages and facts: {erased:,}." if erased else "No message or fact matched.")
         if index and not memory.flush():

@@ -1,6 +1,7 @@
 """`threadkeep mcp`: the memory tools for an MCP client."""
 
 import asyncio
+import signal
 
 import click
 
@@ -17,5 +18,7 @@ def mcp(store: str, user: str, embedder: str | None, index: str | None) -> None:
     """Offer one user's memory as MCP tools, on standard input and output."""
     from threadkeep._mcp import serve
 
+    # The SDK's read of standard input cannot be cancelled, so Ctrl-C would hang. Every write is already on disk.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     with Memory(store, embedder=embedder, index=index) as memory:
         asyncio.run(serve(memory.tools(user=user)))

@@ -6,8 +6,11 @@ from datetime import datetime
 from typing import Any, TypeVar
 
 import click
+from click.core import ParameterSource
 
 from threadkeep._checks import shown
+from threadkeep._context.providers import PROVIDERS
+from threadkeep._session import BUDGET
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -29,10 +32,34 @@ def moment(flag: str, help: str) -> Callable[[F], F]:
     return option(flag, callback=parse, metavar="DATE", help=help)
 
 
+def unless_everyone(user: str | None, session: str | None) -> tuple[str | None, str | None]:
+    """`--user` and `--session`, but for those from variables when `--everyone` was typed, which outranks them."""
+    source = click.get_current_context().get_parameter_source
+    if source("everyone") is not ParameterSource.COMMANDLINE:
+        return user, session
+    return (
+        None if source("user") is ParameterSource.ENVIRONMENT else user,
+        None if source("session") is ParameterSource.ENVIRONMENT else session,
+    )
+
+
 store = option("--store", default="memory.db", help="A path, jsonl:FOLDER or postgresql://…")
 user = option("--user", help="Whose memory it is. Without it, sessions are anonymous.")
 required_user = option("--user", required=True, help="Whose memory it is.")
 session = option("--session", help="The session's id.")
+budget = option(
+    "--budget", type=click.IntRange(1), default=BUDGET, metavar="TOKENS", help="The most tokens in a prompt."
+)
+system = option("--system", help="Text that opens the system message.")
+provider = option(
+    "--provider",
+    type=click.Choice(list(PROVIDERS), case_sensitive=False),
+    metavar="NAME",
+    help=f"Whose rules a prompt follows: {', '.join(PROVIDERS)}.",
+)
+now = moment("--now", help='The local date or time that "yesterday" is relative to.')
+tokenizer = option("--tokenizer", help="Count tokens with cl100k_base (the default), o200k_base or hf:REPO_OR_FILE.")
+summarizer = option("--summarizer", metavar="MODEL", help="Have this model keep a summary of what leaves the prompt.")
 embedder = option(
     "--embedder", help="Recall by meaning too: openai:MODEL, dashscope:MODEL, ollama:MODEL or local:REPO."
 )

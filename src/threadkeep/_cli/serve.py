@@ -9,7 +9,6 @@ import click
 from threadkeep import Memory
 from threadkeep._checks import shown
 from threadkeep._cli import options
-from threadkeep._context.providers import PROVIDERS
 from threadkeep._extras import needs
 from threadkeep._models.endpoints import checked_url
 from threadkeep._open import locate
@@ -20,16 +19,16 @@ from threadkeep.errors import InputError
 @click.command()
 @options.store
 @options.option("--upstream", metavar="URL", help="The model server's base URL, such as http://localhost:11434/v1.")
-@options.option("--budget", type=click.IntRange(min=1), default=Settings.budget, help="The most tokens in a prompt.")
-@options.option("--provider", type=click.Choice(list(PROVIDERS)), help="Follow this provider's rules for a prompt.")
+@options.budget
+@options.provider
 @options.option("--host", default="127.0.0.1", help="The address to listen on. Beyond loopback it needs --token.")
 @options.option("--port", type=click.IntRange(1, 65535), default=8000, help="The port to listen on.")
 @options.option("--token", help="A secret that every request must carry. Its holder is trusted for all users.")
 @options.option("--workers", type=click.IntRange(min=1), default=1, help="The number of processes.")
-@options.option("--summarizer", metavar="MODEL", help="Have this model keep a summary of what leaves the prompt.")
+@options.tokenizer
+@options.summarizer
 @options.embedder
 @options.index
-@options.option("--tokenizer", help="cl100k_base (the default), o200k_base or hf:REPO_OR_FILE.")
 @options.save
 def serve(
     upstream: str | None,
@@ -39,7 +38,6 @@ def serve(
     port: int,
     token: str | None,
     workers: int,
-    save: Any,
     **opening: Any,
 ) -> None:
     """Serve memory over HTTP.
@@ -55,7 +53,6 @@ def serve(
     if workers > 1 and locate(opening["store"]).kind == "memory":
         raise InputError("Workers cannot share a store in memory. Use a file or PostgreSQL.")
     settings = Settings(budget=budget, provider=provider, upstream=upstream and _base_url(upstream), token=token)
-    opening["save"] = save
     Memory(**opening).close()  # A bad option is told once and plainly, not as a traceback from each worker.
     click.echo(f"Starting on http://{f'[{host}]' if ':' in host else host}:{port}. Ctrl-C stops it.", err=True)
     running.run(opening, settings, host=host, port=port, workers=workers)

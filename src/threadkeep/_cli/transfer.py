@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Literal
 
 import click
-from click.core import ParameterSource
 
 from threadkeep._cli import options
+from threadkeep._cli.display import counted, print_json
 from threadkeep._cli.options import option
 from threadkeep._cli.progress import bar
 from threadkeep._cli.stores import open_existing
@@ -18,7 +18,6 @@ from threadkeep._formats.exporting import FORMATS
 from threadkeep._formats.reports import Skipped
 from threadkeep._memory import Memory
 from threadkeep._open import locate
-from threadkeep._wire import to_json
 
 _MOST_SHOWN = 20
 
@@ -38,20 +37,20 @@ def import_file(file: Path, store: str, user: str | None, session: str | None, a
     with Memory(store) as memory, bar("Importing") as progress:
         report = memory.import_file(file, user=user, session=session, progress=progress)
     if as_json:
-        click.echo(to_json(report, indent=2))
+        print_json(report)
     else:
-        facts = f" and {_counted(report.facts, 'fact')}" if report.facts else ""
+        facts = f" and {counted(report.facts, 'fact')}" if report.facts else ""
         present = f"; {report.present:,} already there" if report.present else ""
         where = f"session {report.sessions[0]!r}" if len(report.sessions) == 1 else None
-        where = where or _counted(len(report.sessions), "session")
-        click.echo(f"Added {_counted(report.added, 'message')}{facts} to {where} ({report.format}){present}.")
+        where = where or counted(len(report.sessions), "session")
+        click.echo(f"Added {counted(report.added, 'message')}{facts} to {where} ({report.format}){present}.")
         if report.users == [None]:
             click.echo(
                 "The sessions are anonymous, so recall does not span them. --user gives them an owner.", err=True
             )
         _show_skipped(report.skipped)
     if report.failed:
-        raise click.ClickException(f"{_counted(report.failed, 'conversation')} could not be imported.")
+        raise click.ClickException(f"{counted(report.failed, 'conversation')} could not be imported.")
 
 
 @click.command()
@@ -76,16 +75,12 @@ def export(
     as_json: bool,
 ) -> None:
     """Write conversations to FILE, or to standard output. In that case the report goes to standard error."""
-    source = click.get_current_context().get_parameter_source
-    if everyone and source("everyone") is ParameterSource.COMMANDLINE:  # It outranks a default from .env.
-        user = None if source("user") is ParameterSource.ENVIRONMENT else user
-        session = None if source("session") is ParameterSource.ENVIRONMENT else session
+    user, session = options.unless_everyone(user, session)
     piped = file == "-"
-    kind, path, _ = locate(store)
-    folder = Path(os.path.expanduser(path)).resolve() if path and kind == "jsonl" else None  # noqa: PTH111 (it does not raise)
-    if folder and not piped and Path(file).resolve().is_relative_to(folder):
-        raise click.BadParameter("it is inside the store's own folder. Choose another place.", param_hint="FILE")
     with open_existing(store) as memory, bar("Exporting") as progress:
+        kind, folder, _ = locate(store)
+        if kind == "jsonl" and folder and not piped and _real(file).is_relative_to(_real(folder)):
+            raise click.BadParameter("it is inside the store's own folder. Choose another place.", param_hint="FILE")
         report = memory.export(
             sys.stdout.buffer if piped else file,
             format=format,
@@ -97,16 +92,16 @@ def export(
             progress=progress,
         )
     if as_json:
-        click.echo(to_json(report, indent=2), err=piped)
+        print_json(report, err=piped)
         return
-    facts = f" and {_counted(report.facts, 'fact')}" if report.facts else ""
-    sessions = _counted(report.sessions, "session")
-    click.echo(f"Exported {_counted(report.messages, 'message')}{facts} from {sessions}.", err=piped)
+    facts = f" and {counted(report.facts, 'fact')}" if report.facts else ""
+    sessions = counted(report.sessions, "session")
+    click.echo(f"Exported {counted(report.messages, 'message')}{facts} from {sessions}.", err=piped)
     _show_skipped(report.skipped)
 
 
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def _real(path: str | Path) -> Path:
+    return Path(os.path.expanduser(path)).resolve()  # noqa: PTH111 (it does not raise)
 
 
 def _show_skipped(skipped: list[Skipped]) -> None:
