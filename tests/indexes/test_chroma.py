@@ -1,3 +1,4 @@
+import json
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from uuid import uuid4
@@ -28,6 +29,26 @@ def test_a_row_holds_a_scope_and_a_vector_and_no_text(chroma_server, admin, open
     opened(f"chroma:{chroma_server.url}?collection={name}").upsert(ZHAO, [7], unit_vectors(1))
     rows = admin.get_collection(name, embedding_function=None).get()
     assert (rows["ids"], rows["metadatas"], rows["documents"]) == ([f"{ZHAO}:7"], [{"scope": ZHAO}], [None])
+
+
+def test_chroma_cloud_is_sent_and_asked_for_300_rows_at_most(chroma_server, opened, monkeypatch):
+    monkeypatch.setattr("threadkeep._indexes.chroma._CLOUD", "127.0.0.1")
+    index, vectors = opened(f"chroma:{chroma_server.url}?collection={uuid4().hex}"), unit_vectors(700)
+    assert index.ids(ZHAO) == set()
+    rows = {}
+
+    def record(request):
+        body = json.loads(request.content or "{}")
+        size = body.get("n_results") or body.get("limit") or len(body.get("ids") or ())
+        action = request.url.path.rpartition("/")[2]
+        rows[action] = max(rows.get(action, 0), size)
+
+    index._api._session.event_hooks["request"].append(record)
+    index.upsert(ZHAO, range(700), vectors)
+    assert index.search(ZHAO, vectors[7], 500)[0][0] == 7
+    index.delete(ZHAO, range(350))
+    assert index.ids(ZHAO) == set(range(350, 700))
+    assert [rows[action] for action in ("upsert", "query", "delete", "get")] == [300] * 4
 
 
 @pytest.mark.parametrize(

@@ -115,6 +115,7 @@ def test_a_full_server_gets_credentials_deadlines_strong_reads_and_no_flush(url,
     requests = {method: request for method, _, request, _ in calls}
     assert "Flush" not in requests
     assert {metadata["authorization"] for _, metadata, _, _ in calls} == {b64encode(sent).decode()}
+    assert not any(metadata.get("dbname") for _, metadata, _, _ in calls)
     assert [method for method, _, _, seconds in calls if seconds > 11] == []
     assert "AUTOINDEX" in str(requests["CreateIndex"])
     strong = 0

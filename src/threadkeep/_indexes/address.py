@@ -23,7 +23,7 @@ _SECONDS = (r"(?=.*[1-9])\d{1,4}(\.\d+)?", "a number of seconds above 0 and belo
 _OPTIONS = {
     "milvus": {
         "collection": ("threadkeep", *_MILVUS_NAME),
-        "database": ("default", *_MILVUS_NAME),
+        "database": ("", *_MILVUS_NAME),
         "index": ("auto", r"(?i:auto|hnsw|ivf_flat)", "auto, HNSW or IVF_FLAT"),
         "release": ("false", r"true|false", "true or false"),
         "timeout": ("10", *_SECONDS),

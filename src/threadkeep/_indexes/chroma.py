@@ -18,7 +18,9 @@ with needs("chroma"):
     from chromadb.errors import NotFoundError
 
 _DIMENSIONS = "threadkeep_dimensions"
-_MAX_HITS = 16_384
+_MAX_ROWS = 16_384
+_CLOUD = ".trychroma.com"
+_CLOUD_ROWS = 300  # Its quota for a write and for an answer, although it reports a larger batch size.
 
 
 @contextmanager
@@ -60,6 +62,11 @@ class Chroma(ExternalIndex):
     def _where(self) -> dict[str, Any]:
         options = self._address.options
         return {"name": self._name, "tenant": options["tenant"], "database": options["database"]}
+
+    @property
+    def _most_rows(self) -> int:
+        host = "" if self._address.embedded else urlsplit(self._address.location).hostname or ""
+        return _CLOUD_ROWS if host.endswith(_CLOUD) else _MAX_ROWS
 
     def _connect(self, stack: ExitStack) -> None:
         address = self._address
@@ -105,8 +112,8 @@ class Chroma(ExternalIndex):
         )
 
     def _prepare(self) -> None:
-        if (limit := self._api.get_max_batch_size()) > 0:
-            self._batch = limit
+        reported = self._api.get_max_batch_size()
+        self._batch = min(reported if reported > 0 else self._batch, self._most_rows)
 
     def _drop(self) -> None:
         self._api.delete_collection(**self._where)
@@ -115,9 +122,8 @@ class Chroma(ExternalIndex):
         self._collection.upsert(keys, embeddings=vectors, metadatas=[{"scope": scope}] * len(keys))
 
     def _search(self, scope: str, vector: Vectors, limit: int) -> list[tuple[str, float]]:
-        found = self._collection.query(
-            query_embeddings=vector, n_results=min(limit, _MAX_HITS), where={"scope": scope}, include=["distances"]
-        )
+        limit = min(limit, self._most_rows)
+        found = self._collection.query(vector, n_results=limit, where={"scope": scope}, include=["distances"])
         [keys], [distances] = found["ids"], found["distances"] or [[]]
         return [(key, 1 - distance) for key, distance in zip(keys, distances, strict=True)]
 
