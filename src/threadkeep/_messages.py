@@ -18,9 +18,8 @@ REASONING_PARTS = ("thinking", "redacted_thinking", "reasoning")
 
 def checked(messages: object) -> list[Message]:
     """Valid plain copies of one message or several."""
-    if isinstance(messages, Mapping | str | bytes) or hasattr(messages, "model_dump"):
-        return [check(messages, "message")]
-    if not isinstance(messages, Iterable):
+    single = isinstance(messages, Mapping | str | bytes) or hasattr(messages, "model_dump")
+    if single or not isinstance(messages, Iterable):
         return [check(messages, "message")]
     return [check(message, f"messages[{n}]") for n, message in enumerate(messages)]
 

@@ -63,4 +63,5 @@ def _check_owner(core: Core, address: Address, found: Findings) -> None:
         found.repaired.append(f"{who}: the word index was made again.")
     if core.vectors and any(audit := core.vectors.audit(address)):
         core.vectors.written(address, audit=True)
-        found.repaired.append(f"{who}: {len(audit[0])} missing vectors were added, and {len(audit[1])} strays removed.")
+        missing, strays = map(len, audit)
+        found.repaired.append(f"{who}: {missing} missing vectors were added, and {strays} strays removed.")

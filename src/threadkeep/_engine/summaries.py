@@ -58,7 +58,7 @@ class Summaries:
         address = head.address
         with self._lock:
             self._due[address] = _Due(head.epoch, min(before, head.newest + 1), cap)
-        self._workers[hash(address) % _WORKERS].submit(address, partial(self._step, address))
+        self._worker(address).submit(address, partial(self._step, address))
         return True
 
     def watch(self, address: Address, look: Callable[[], bool]) -> None:
@@ -115,6 +115,9 @@ class Summaries:
             worker.close()
         self.model.close()
 
+    def _worker(self, address: Address) -> Worker:
+        return self._workers[hash(address) % _WORKERS]
+
     def _step(self, address: Address) -> float | None:
         due = self._due.get(address)
         try:
@@ -134,7 +137,7 @@ class Summaries:
         if not rows:
             return None
         lease = Lease(self._store.database, head, head.session)
-        with self._workers[hash(address) % _WORKERS].holding(lease) as mine:
+        with self._worker(address).holding(lease) as mine:
             if not mine:
                 return _WAIT_FOR_LEASE
             # Read under the lease: erasing any of these rows from now on ends it.

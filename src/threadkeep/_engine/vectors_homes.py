@@ -6,7 +6,7 @@ from itertools import groupby
 
 from threadkeep._engine.cache import Cache
 from threadkeep._indexes import pgvector
-from threadkeep._indexes.protocol import VectorIndex, Vectors
+from threadkeep._indexes.protocol import DimensionsError, VectorIndex, Vectors
 from threadkeep._indexes.stored import Matrix, Page, pack
 from threadkeep._log import END, Head, digest
 from threadkeep._stores import vectors as table
@@ -174,9 +174,7 @@ class Outside:
         """Whether the collection takes vectors of this size. Raises if the index is down."""
         try:
             self._index.search("0" * 64, vector, 1)
-        except StoreError as error:
-            if f"dimensions, but the embedder gives {len(vector)}" not in str(error):
-                raise
+        except DimensionsError:
             return False
         return True
 

@@ -5,7 +5,7 @@ import json
 
 import numpy as np
 
-from threadkeep._indexes.stored import pack
+from threadkeep._indexes.stored import PACKED, pack
 from threadkeep._models.embedding import Encoder
 from threadkeep._stores import vectors as table
 from threadkeep._stores.database import Connection, Database
@@ -82,7 +82,7 @@ class ModelRecord:
             difference = f"{record['model']}, not {name}"
         elif record["dimensions"] != len(vector := self._encoder.fingerprint()):
             difference = f"{record['dimensions']} dimensions, not {len(vector)}"
-        elif np.linalg.norm(vector - np.frombuffer(base64.b64decode(record["fingerprint"]), "<f2")) > _SAME_WITHIN:
+        elif np.linalg.norm(vector - np.frombuffer(base64.b64decode(record["fingerprint"]), PACKED)) > _SAME_WITHIN:
             difference = f"another model that was also called {name}"
         else:
             return

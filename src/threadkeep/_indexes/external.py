@@ -13,7 +13,7 @@ import numpy as np
 
 from threadkeep._checks import shown
 from threadkeep._indexes.address import Address
-from threadkeep._indexes.protocol import Vectors
+from threadkeep._indexes.protocol import DimensionsError, Vectors
 from threadkeep.errors import InputError, StoreError, ThreadkeepError
 
 T = TypeVar("T")
@@ -141,7 +141,7 @@ class ExternalIndex(ABC):
                 self._prepare()
                 self._dimensions = found
         if dimensions not in (None, found):
-            raise StoreError(
+            raise DimensionsError(
                 f"The index {self._address} holds vectors of {found} dimensions, but the embedder gives {dimensions}. "
                 "Run `threadkeep reindex` to rebuild it, or name another collection."
             )

@@ -6,7 +6,13 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from threadkeep.errors import StoreError
+
 Vectors = NDArray[np.float32]
+
+
+class DimensionsError(StoreError):
+    """The index works, but holds vectors of another size."""
 
 
 class VectorIndex(Protocol):
