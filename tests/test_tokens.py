@@ -101,17 +101,45 @@ def image(url, **fields):
     return [{"type": "image_url", "image_url": {"url": url, **fields}}]
 
 
-@pytest.mark.parametrize("kind", ["png", "jpeg", "webp", "gif"])
-@pytest.mark.parametrize(("size", "expected"), [((100, 100), 255), ((1024, 1024), 765), ((1100, 2200), 1105)])
-def test_an_inline_image_costs_by_its_tiles(kind, size, expected):
+def encoded(size, kind="png"):
     Image.new("L", size).save(data := io.BytesIO(), kind)
-    assert tokens(image(f"data:image/{kind};base64,{base64.b64encode(data.getvalue()).decode()}")) == expected
+    return base64.b64encode(data.getvalue()).decode()
+
+
+@pytest.mark.parametrize("kind", ["png", "jpeg", "webp", "gif"])
+@pytest.mark.parametrize(("size", "expected"), [((100, 100), 255), ((600, 600), 765), ((1280, 720), 46 * 26)])
+def test_an_inline_image_costs_the_dearer_of_its_tiles_and_its_patches(kind, size, expected):
+    assert tokens(image(f"data:image/{kind};base64,{encoded(size, kind)}")) == expected
+
+
+@pytest.mark.parametrize(("detail", "expected"), [("low", 85), ("auto", 69 * 39), ("original", 144 * 108)])
+def test_a_large_photo_costs_by_its_detail(detail, expected):
+    assert tokens(image(f"data:image/png;base64,{encoded((4032, 3024))}", detail=detail)) == expected
+
+
+def test_an_image_in_anthropics_form_is_measured_too():
+    source = {"type": "base64", "media_type": "image/png", "data": encoded((1280, 720))}
+    assert tokens([{"type": "image", "source": source}]) == 46 * 26
 
 
 @pytest.mark.parametrize("url", ["https://example.com/cat.png", "data:image/png;base64,猫", "data:,AAAA", ""])
-def test_an_image_of_unknown_size_costs_the_most_unless_its_detail_is_low(url):
-    assert tokens(image(url)) == 1445
+def test_an_image_of_unknown_size_is_taken_for_a_megapixel(url):
+    assert tokens(image(url)) == 37 * 37
     assert tokens(image(url, detail="low")) == 85
+
+
+@pytest.mark.parametrize("width", ["9" * 400, "1e999", "nan", "0"])
+def test_a_drawing_of_absurd_size_can_be_counted(width):
+    drawing = f'<?xml version="1.0"?><svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="9"></svg>'
+    assert 85 <= tokens(image("data:image/svg+xml;base64," + base64.b64encode(drawing.encode()).decode())) <= 69 * 39
+
+
+@pytest.mark.parametrize("extra", [*image("https://example.com/cat.png"), {"type": "thinking", "thinking": "嗯" * 900}])
+def test_media_and_thinking_do_not_make_a_short_message_too_long_to_recall(memory, extra):
+    text = "这是我的猫，它叫团子，今年三岁，最喜欢吃三文鱼。"
+    memory.session("sunday", user="zhao").add(user([{"type": "text", "text": text}, extra]))
+    context = memory.session("monday", user="zhao").context("我的猫叫什么？", budget=2000)
+    assert [hit.text for hit in context.recalled] == [text]
 
 
 def test_audio_and_files_cost_by_their_length():

@@ -9,8 +9,11 @@ import imagesize
 
 MEDIA = {"image_url": "image", "image": "image", "input_audio": "audio", "file": "file", "video_url": "video"}
 
-_BASE, _TILE = 85, 170
-_LARGEST_IMAGE = _BASE + 8 * _TILE
+_BASE, _TILE, _TILE_SIDE = 85, 170, 512  # GPT-4o's rule.
+_PATCH_SIDE = 28  # Claude's rule: a token a patch. Qwen and the newer GPT models charge about the same.
+# Those of 1920 x 1080. Many models shrink a larger photo, and counting it whole would keep it out of a small budget.
+_MOST_PATCHES = 2691
+_UNKNOWN_PIXELS = (1024, 1024)
 _HEADER_CHARACTERS = 2**18  # A JPEG's size can follow a thumbnail and a colour profile.
 _BYTES_A_TOKEN = {"wav": 1000, "mp3": 250}  # 32 tokens a second, at 16 kHz and at 64 kbit/s.
 _FILE_BYTES_A_TOKEN = 40
@@ -23,25 +26,36 @@ def media_tokens(part: dict[str, Any]) -> int:
     data = str(fields.get("url") or fields.get("data") or fields.get("file_data") or "")
     kind = MEDIA[part["type"]]
     if kind == "image":
-        return _BASE if fields.get("detail") == "low" else _image_tokens(data)
+        return _image_tokens(data, fields.get("detail"))
     size = len(data) * 3 // 4
     if kind == "audio":
         return 1 + size // _BYTES_A_TOKEN.get(str(fields.get("format")), _BYTES_A_TOKEN["mp3"])
     return max(_LEAST_FOR_A_FILE, size // _FILE_BYTES_A_TOKEN)
 
 
-def _image_tokens(url: str) -> int:
-    """OpenAI's tile rule. An image whose size cannot be read costs the rule's maximum."""
-    if not url.startswith("data:"):
-        return _LARGEST_IMAGE
-    start = url.find(",") + 1
-    try:
-        header = base64.b64decode(url[start : start + _HEADER_CHARACTERS])
-    except ValueError:
-        return _LARGEST_IMAGE
-    width, height = map(int, imagesize.get(io.BytesIO(header)))
+def _image_tokens(data: str, detail: object) -> int:
+    """The dearer of the two rules by which models charge, since the model is not known."""
+    if detail == "low":
+        return _BASE
+    width, height = _pixels(data)
     if min(width, height) <= 0:
-        return _LARGEST_IMAGE
-    scale = min(1, 2048 / max(width, height), 768 / min(width, height))
-    across, down = (math.ceil(max(round(side * scale), 1) / 512) for side in (width, height))
-    return _BASE + _TILE * across * down
+        width, height = _UNKNOWN_PIXELS
+    tiles = _squares(width, height, min(2048 / max(width, height), 768 / min(width, height)), _TILE_SIDE)
+    patches = _squares(width, height, 1, _PATCH_SIDE)
+    return max(_BASE + _TILE * tiles, patches if detail == "original" else min(patches, _MOST_PATCHES))
+
+
+def _pixels(data: str) -> tuple[int, int]:
+    """The width and height of an image in base64, bare or in a data URL; -1 if they cannot be read."""
+    start = data.find(",") + 1 if data.startswith("data:") else 0
+    try:
+        header = base64.b64decode(data[start : start + _HEADER_CHARACTERS])
+        width, height = map(int, imagesize.get(io.BytesIO(header)))
+    except (OverflowError, ValueError):
+        return -1, -1
+    return width, height
+
+
+def _squares(width: int, height: int, scale: float, side: int) -> int:
+    """How many squares cover the image, once it is shrunk by `scale` if that is below 1."""
+    return math.prod(math.ceil(max(round(length * min(scale, 1)), 1) / side) for length in (width, height))

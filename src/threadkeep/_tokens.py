@@ -22,7 +22,8 @@ PER_MESSAGE = 4  # Three tokens of framing, and the role.
 PER_PROMPT = 3  # The opening of the reply.
 
 # Ids, signatures and cache markers steer the provider; they are not text for the model.
-_FREE = frozenset({"role", "type", "id", "index", "tool_call_id", "extra_content", "signature", "cache_control"})
+_CACHE_MARKERS = ("cache_control", "prompt_cache_breakpoint")
+_FREE = frozenset({"role", "type", "id", "index", "tool_call_id", "extra_content", "signature", *_CACHE_MARKERS})
 _COUNTED = _FREE | {"content", "name", "tool_calls"}
 
 # tiktoken's pattern overflows its stack on a million spaces, and others take gigabytes for a long text.
@@ -131,5 +132,6 @@ def _other_fields(holder: dict[str, Any], known: frozenset[str], count: Count) -
 
 
 def log_tokens(message: Message) -> int:
-    """The size that the log records: `cl100k_base`, without the reasoning that only some providers are sent."""
-    return message_tokens({key: value for key, value in message.items() if key in _COUNTED}, cl100k)
+    """The size that the log records: what is quoted and summarised, in `cl100k_base`. So no reasoning and no media."""
+    words = {"content": text_of(message), "name": message.get("name"), "tool_calls": message.get("tool_calls")}
+    return message_tokens(words, cl100k)
