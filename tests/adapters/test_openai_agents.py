@@ -12,6 +12,7 @@ from agents import (
     GuardrailFunctionOutput,
     OpenAIChatCompletionsModel,
     OpenAIResponsesModel,
+    ProgrammaticToolCallingTool,
     RunConfig,
     Runner,
     RunState,
@@ -208,7 +209,7 @@ def test_a_question_keeps_its_image_beside_recall(responses, session, streamed):
     async def main():
         await long_past(session)
         question = user([{"type": "input_text", "text": "这是我的猫吗？"}, IMAGE])
-        await run(agent_on(responses), [question], session, streamed)
+        await run(agent_on(responses), [question], session, streamed, budget=700)
 
     asyncio.run(main())
     parts = responses.requests[0]["input"][-1]["content"]
@@ -230,7 +231,7 @@ def test_reasoning_stays_with_its_calls_at_every_budget(session, closed):
 
     async def main():
         await session.add_items(items)
-        for budget in [*range(90, 700, 13), *range(700, 6000, 211)]:
+        for budget in [*range(90, 700, 13), *range(700, 6000, 211), 10_000]:
             given = CallModelData(ModelInputData(list(items), None), Agent("a"), None)
             sent = await session.run_config(budget=budget).call_model_input_filter(given)
             assert fault(sent.input, outputs) is None
@@ -419,6 +420,46 @@ server.run()
 
     asyncio.run(main())
     assert 900 < size(responses.requests[0]) <= 1400
+
+
+@both_ways
+@pytest.mark.parametrize(("budget", "whole"), [(3000, True), (450, False)])
+def test_a_programs_calls_and_output_are_never_sent_without_it(responses, session, streamed, budget, whole):
+    @function_tool(allowed_callers=["programmatic"])
+    def forecast(city: str) -> str:
+        """Next week's weather."""
+        return f"{city}多云转晴。" * 10
+
+    program = {"type": "program", "id": "pg_1", "call_id": "p", "code": "await forecast()", "fingerprint": "f"}
+    ending = {"type": "program_output", "id": "po_1", "call_id": "p", "result": "晴", "status": "completed"}
+    first, *rest = (call("forecast", city=c) | {"caller": {"type": "program", "caller_id": "p"}} for c in "京沪杭穗")
+    responses.script([reasoning(), program, first], *([each] for each in rest), [ending, reply("都是晴天")])
+    agent = agent_on(responses, tools=[forecast, ProgrammaticToolCallingTool()])
+    for question in ("四个城市的天气？", "谢谢"):
+        asyncio.run(run(agent, question, session, streamed, budget))
+    for request in responses.requests[-2:]:
+        assert (program in request["input"]) == whole
+        assert size(request) <= budget
+    assert "都是晴天" in dumps(responses.requests[-1])
+
+
+def test_an_async_call_stays_open_until_its_result_comes(responses, session):
+    started = call("weather", city="杭州") | {"async": True}
+    asyncio.run(session.add_items([user("查一下天气"), started, reply("在查了")]))
+    agent = agent_on(responses, tools=[weather])
+    for said in ("好", [result(started, "晴"), user("怎么样？")]):
+        asyncio.run(run(agent, said, session))
+    waiting, answered = (
+        [item.get("output") for item in request["input"] if "call_id" in item] for request in responses.requests
+    )
+    assert (waiting, answered) == ([None], [None, "晴"])
+
+
+def test_the_sessions_settings_may_be_a_dict_as_in_the_sdks_own(memory):
+    session = MemorySession(memory, session="monday")
+    session.session_settings = {"limit": 1}
+    asyncio.run(session.add_items([user("一"), user("二")]))
+    assert (session.session_id, asyncio.run(session.get_items())) == ("monday", [user("二")])
 
 
 def test_a_budget_below_the_tools_is_an_error(responses, session):

@@ -44,8 +44,13 @@ def fault(items, responses):
         sent = [n for n, id in enumerate(ids) if id in own]
         if output[0]["type"] == "reasoning" and sent and ids[sent[0] : sent[0] + len(own)] != own:
             return f"{own} were not sent together"
-    calls = [item["call_id"] for item in items if "call_id" in item and item["type"].endswith("_call")]
+    programs = {item["call_id"] for item in items if item.get("type") == "program"}
+    needed = {item["call_id"] for item in items if item.get("type") == "program_output"}
+    if missing := (needed | {item["caller"]["caller_id"] for item in items if item.get("caller")}) - programs:
+        return f"The programs {missing} were not sent"
     results = [item["call_id"] for item in items if item.get("type", "").endswith("_call_output")]
+    called = (item for item in items if "call_id" in item and item["type"].endswith("_call"))
+    calls = [item["call_id"] for item in called if not item.get("async") or item["call_id"] in results]
     return None if sorted(calls) == sorted(results) else f"The calls {calls} have the results {results}"
 
 

@@ -28,7 +28,7 @@ _RESULT_OF = {
     "mcp_approval_request": "mcp_approval_response",
 }
 _ID_FIELD = {"mcp_approval_request": "id", "mcp_approval_response": "approval_request_id"}
-_NOT_TEXT = ("type", "id", "call_id", "status", "encrypted_content", "provider_data")
+_NOT_TEXT = ("type", "id", "call_id", "status", "encrypted_content", "fingerprint", "provider_data")
 
 
 def checked_items(items: Any) -> list[Item]:
@@ -57,6 +57,14 @@ def is_call(item: Item) -> bool:
 
 def is_result(item: Item) -> bool:
     return kind(item) in _RESULT_OF.values() and call_id(item) is not None
+
+
+def program_of(item: Item) -> str | None:
+    """In programmatic tool calling: the program that the item is, ends, or was called by."""
+    if kind(item) in ("program", "program_output"):
+        return call_id(item)
+    caller = item.get("caller")
+    return str(caller.get("caller_id")) if isinstance(caller, dict) and caller.get("type") == "program" else None
 
 
 def by_model(item: Item) -> bool:

@@ -14,7 +14,7 @@ from threadkeep._session import Session
 from threadkeep._stores.writer import now
 from threadkeep._tokens import message_tokens
 from threadkeep.adapters.openai_agents._alignment import unsaved
-from threadkeep.adapters.openai_agents._items import Item, call_id, is_result, native_content, to_rows
+from threadkeep.adapters.openai_agents._items import Item, call_id, is_result, kind, native_content, program_of, to_rows
 from threadkeep.adapters.openai_agents._rendering import media_cost, rendered
 from threadkeep.errors import BudgetError
 
@@ -31,7 +31,6 @@ def prompt_for(session: Session, request: Request, given: list[Item], stored: li
     if new is not None and (prompt := _with_unsaved(session, request, new)):
         return prompt
     # After a handoff's filter, or in an agent that runs as a tool, the log must not bring back what was withheld.
-
     with Memory(":memory:", tokenizer=request.count) as scratch:
         alone = scratch.session("input")
         alone._core.append(alone._address, to_rows(given, now()))
@@ -39,7 +38,7 @@ def prompt_for(session: Session, request: Request, given: list[Item], stored: li
 
 
 def _with_unsaved(session: Session, request: Request, new: list[Item]) -> Prompt | None:
-    """The log's prompt followed by `new`, or None if these leave it too little room."""
+    """The log's prompt followed by `new`, or None if these leave it too little room or need more of it."""
     asked = max((n for n, item in enumerate(new) if item.get("role") == "user"), default=None)
     question, media = None, []
     others = [row.message for row in to_rows((item for n, item in enumerate(new) if n != asked), 0)]
@@ -48,8 +47,11 @@ def _with_unsaved(session: Session, request: Request, new: list[Item]) -> Prompt
         question = text_of(message)
         if isinstance(message["content"], list):
             media = [part for part in message["content"] if part["type"] != "text"]
-    reserve = sum(message_tokens(each, request.count) for each in others + [{"content": media}] * bool(media))
+    reserve = sum(message_tokens(each, request.count) for each in others)
     if reserve > request.budget // 2:
+        return None
+    reserve += message_tokens({"content": media}, request.count) if media else 0
+    if reserve >= request.budget:
         return None
     try:
         instructions, items = _from_log(session, replace(request, budget=request.budget - reserve), question)
@@ -57,6 +59,9 @@ def _with_unsaved(session: Session, request: Request, new: list[Item]) -> Prompt
         if reserve:
             return None
         raise
+    programs = {call_id(item) for item in items + new if kind(item) == "program"}
+    if not programs.issuperset(filter(None, map(program_of, new))):
+        return None
     answered = {call_id(item) for item in new if is_result(item)}
     items = [item for item in items if not (is_result(item) and call_id(item) in answered)]  # Stand-ins.
     if asked is None:

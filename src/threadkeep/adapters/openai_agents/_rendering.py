@@ -9,7 +9,16 @@ from threadkeep._log import Row
 from threadkeep._messages import Message, call_parts, text_of
 from threadkeep._records import Context
 from threadkeep._tokens import Count, part_tokens
-from threadkeep.adapters.openai_agents._items import FORMAT, Item, call_id, from_chat, is_call, items_of, kind
+from threadkeep.adapters.openai_agents._items import (
+    FORMAT,
+    Item,
+    call_id,
+    from_chat,
+    is_call,
+    items_of,
+    kind,
+    program_of,
+)
 
 
 @dataclass
@@ -31,17 +40,31 @@ def media_cost(rows: Sequence[Row], count: Count) -> int:
 
 def rendered(context: Context, rows: Sequence[Row], spare: int, count: Count) -> list[Item]:
     """All but the system message. `rows` are the window's; the newest results' media may take `spare` tokens."""
-    steps: list[list[Item]] = []
-    for sent in reversed(_matched(context, rows)):
+    steps = _matched(context, rows)
+    for sent in reversed(steps):
         for result in reversed(sent.results):
             cost = media_cost([result.row], count) if result.row and not result.clipped else 0
             if cost > spare:
                 result.clipped = True
             else:
                 spare -= cost
-        in_chat_form = [sent.message, *(result.message for result in sent.results)]
-        steps.append(_native(sent) or [item for message in in_chat_form for item in from_chat(message)])
-    return [item for step in reversed(steps) for item in step]
+    natives = [_native(sent) or [] for sent in steps]
+    while broken := _broken_programs(steps, natives):
+        natives = [items if broken.isdisjoint(map(program_of, items)) else [] for items in natives]
+    return [item for sent, items in zip(steps, natives, strict=True) for item in items or _in_chat_form(sent)]
+
+
+def _in_chat_form(sent: _Sent) -> list[Item]:
+    return [item for each in (sent, *sent.results) for item in from_chat(each.message)]
+
+
+def _broken_programs(steps: list[_Sent], natives: list[list[Item]]) -> set[str]:
+    """A program spans steps. Its items are sent only with its start, and once the turn is over, with its end."""
+    asked = max((n for n, sent in enumerate(steps) if sent.message["role"] == "user"), default=0)
+    parts = [(n, kind(item), id) for n, items in enumerate(natives) for item in items if (id := program_of(item))]
+    begun = {id for _, what, id in parts if what == "program"}
+    whole = begun & {id for n, what, id in parts if what == "program_output" or n > asked}
+    return {id for _, _, id in parts} - whole
 
 
 def _matched(context: Context, rows: Sequence[Row]) -> list[_Sent]:
@@ -86,7 +109,10 @@ def _native(sent: _Sent) -> list[Item] | None:
     while items and kind(items[-1]) == "reasoning":  # The API refuses reasoning that led to nothing.
         items.pop()
     kinds = {call_id(item): kind(item) for item in items if is_call(item)}
+    running = {call_id(item) for item in items if item.get("async") is True}
     for result in sent.results:
+        if result.row is None and result.message["tool_call_id"] in running:  # It needs no stand-in.
+            continue
         own = clone(result.row.original[0]) if result.row and result.row.format == FORMAT else None
         if own and not result.clipped:
             items.append(own)

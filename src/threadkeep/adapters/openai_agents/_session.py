@@ -17,6 +17,7 @@ from agents import (
     TResponseInputItem,
     handoff,
 )
+from agents.memory import resolve_session_limit
 from agents.run import CallModelData, ModelInputData
 
 from threadkeep import _checks
@@ -28,6 +29,7 @@ from threadkeep._log import END, Row
 from threadkeep._memory import Memory
 from threadkeep._settled import settled
 from threadkeep._stores.writer import now
+from threadkeep.adapters._memory import blocking
 from threadkeep.adapters.openai_agents._items import FORMAT, Item, by_model, checked_items, items_of, kind, to_rows
 from threadkeep.adapters.openai_agents._prompt import RESPONSES, Prompt, prompt_for
 from threadkeep.errors import InputError
@@ -38,24 +40,21 @@ _HISTORY_ITEMS = 200  # What the SDK reads for a run. The model's window comes f
 
 
 class MemorySession:
-    """The conversation (`user`, `session_id`), as a session for `Runner`. Items come back as they went in.
+    """The conversation (`user`, `session`), as a session for `Runner`. Items come back as they went in.
 
     Alone, it gives the model the whole history. `run_config` adds the budget, the summary, facts and recall.
     """
 
     session_settings: SessionSettings | None = None
 
-    def __init__(self, memory: Memory | AsyncMemory, session_id: str, *, user: str | None = None) -> None:
-        if not isinstance(memory, Memory | AsyncMemory):
-            raise InputError(f'memory is {_checks.shown(memory)}. Pass a Memory, such as Memory("memory.db").')
-        self.session_id = session_id
-        self._session = (memory.sync if isinstance(memory, AsyncMemory) else memory).session(session_id, user)
+    def __init__(self, memory: Memory | AsyncMemory, session: str, *, user: str | None = None) -> None:
+        self.session_id = session  # The SDK's name for it.
+        self._session = blocking(memory).session(session, user)
         self._core, self._address = self._session._core, self._session._address
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
         """The session's items, or the newest `limit` of them, oldest first."""
-        if limit is None and self.session_settings is not None:
-            limit = self.session_settings.limit
+        limit = resolve_session_limit(limit, self.session_settings)
         return cast(list[TResponseInputItem], await self._in_turn(partial(self._items, limit)))
 
     async def add_items(self, items: list[TResponseInputItem]) -> None:
