@@ -2,11 +2,13 @@ import asyncio
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, ToolMessage
 from langgraph.checkpoint.conformance import checkpointer_test, validate
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, interrupt
+from pydantic import BaseModel
 
 from threadkeep import InputError, Memory
 from threadkeep._log import Address
@@ -50,6 +52,7 @@ def test_it_passes_the_conformance_suite(store):
 
         report = asyncio.run(validate(checkpointer))
     assert report.passed_all_base(), report.to_dict()
+    assert all(report.results[optional].passed for optional in ("prune", "copy_thread")), report.to_dict()
 
 
 def test_another_process_resumes_the_thread(store):
@@ -138,7 +141,8 @@ def test_deleting_a_thread_finds_its_user_and_never_guesses(memory):
     say(graph, "b", to=config("li"))
     with pytest.raises(InputError, match="2 users"):
         graph.checkpointer.delete_thread("monday")
-    memory.forget(user="li")
+    graph.checkpointer.delete_thread(graph.get_state(config("li")).config["configurable"]["thread_id"])
+    assert memory.users() == ["zhao"]
     graph.checkpointer.delete_thread("monday")
     assert memory.users() == []
 
@@ -171,3 +175,67 @@ def test_a_users_subgraph_can_be_inspected_and_resumed(memory, chat):
     assert contents(graph.get_state(config(), subgraphs=True).tasks[0].state.values["messages"]) == ["a"]
     graph.invoke(Command(resume="好"), config())
     assert contents(chat.messages()) == ["a", "好"]
+
+
+def test_pruning_frees_checkpoints_and_keeps_the_messages_and_a_pending_interrupt(store):
+    def asking(state):
+        return {"messages": [AIMessage(interrupt("确定？"))]} if len(state["messages"]) > 20 else echo(state)
+
+    with Memory(store) as memory:
+        graph = graph_of(memory, asking)
+        before, size = say(graph, *map(str, range(11))), len(blobs(memory))
+        graph.checkpointer.prune(["monday"])
+        assert len(blobs(memory)) < size / 10
+    with Memory(store) as memory:
+        graph = graph_of(memory, asking)
+        assert [each.value for each in graph.get_state(config()).interrupts] == ["确定？"]
+        after = graph.invoke(Command(resume="好"), config())["messages"]
+        assert after[:-1] == before
+        graph.checkpointer.prune(["monday"], strategy="delete")
+        assert blobs(memory) == b""
+        assert contents(memory.session("monday", "zhao").messages()) == contents(after)
+
+
+@pytest.mark.parametrize(("threads", "strategy"), [("monday", "delete"), (["monday"], "oldest")])
+def test_pruning_refuses_what_it_does_not_understand(memory, threads, strategy):
+    with pytest.raises(InputError, match=r"monday|oldest"):
+        Checkpointer(memory).prune(threads, strategy=strategy)
+
+
+@pytest.mark.parametrize("user", ["zhao", None])
+def test_a_copy_has_the_threads_history_and_goes_its_own_way(store, user):
+    copy = {"configurable": {"thread_id": "tuesday", "user_id": user}}
+    with Memory(store) as memory:
+        graph = graph_of(memory)
+        say(graph, *"一二三四五", to=config(user))
+        fork = graph.get_state(config(user)).config
+        say(graph, "left", to=config(user))
+        say(graph, "right", to=fork)
+        history = [each.values for each in graph.get_state_history(config(user))]
+        graph.checkpointer.copy_thread("monday", "tuesday")
+        with pytest.raises(InputError, match="tuesday"):
+            graph.checkpointer.copy_thread("monday", "tuesday")
+        graph.checkpointer.delete_thread("monday")
+    with Memory(store) as memory:
+        graph = graph_of(memory)
+        assert [each.values for each in graph.get_state_history(copy)] == history
+        state = say(graph, "六", to=copy)
+        assert state[:-2] == history[0]["messages"]
+        assert contents(memory.session("tuesday", user).messages()) == contents(state)
+
+
+def test_an_artifact_that_cannot_be_compared_is_kept(memory, chat):
+    graph = graph_of(memory, lambda state: {"messages": [ToolMessage("表", tool_call_id="c", artifact=np.arange(3))]})
+    say(graph, "a", "b")
+    assert graph.get_state(config()).values["messages"][1].artifact.tolist() == [0, 1, 2]
+    assert contents(chat.messages()) == ["a", "表", "b", "表"]
+
+
+def test_a_returned_message_has_all_the_state_that_pydantic_gives_one(memory):
+    """They are copied slot by slot, for speed."""
+    reply = AIMessage("好", id="r", usage_metadata={"input_tokens": 1, "output_tokens": 1, "total_tokens": 2}, own=[1])
+    graph = graph_of(memory, lambda state: {"messages": [reply]})
+    say(graph, "a")
+    returned = graph.get_state(config()).values["messages"][-1]
+    assert returned.__getstate__() == AIMessage(**reply.model_dump()).__getstate__()
+    assert all(hasattr(returned, slot) for slot in BaseModel.__slots__)

@@ -32,10 +32,14 @@ class Eraser:
             )
         self.renumber(first)
         writer.drop_summaries(first)
-        self._db.run("delete from tk_blobs where owner = ? and session = ?", writer.session_key)
         self._underive(ids)
-        self._done()
+        self.blobs()
         return len(ids)
+
+    def blobs(self) -> None:
+        """Erase what adapters keep with the session."""
+        self._db.run("delete from tk_blobs where owner = ? and session = ?", self._writer.session_key)
+        self._done()
 
     def messages(self) -> int:
         """Erase all that the session holds. Its metadata stays."""
@@ -43,7 +47,7 @@ class Eraser:
         if not writer.head.session:
             return 0
         erased = self.entries(self._session_ids())
-        self._db.run("delete from tk_blobs where owner = ? and session = ?", writer.session_key)
+        self.blobs()
         self._db.run("delete from tk_sessions where owner = ? and session = ? and metadata is null", writer.session_key)
         self._done()
         return erased
@@ -90,7 +94,6 @@ class Eraser:
         writer, ids = self._writer, self._session_ids()
         source = writer.head
         self._underive(ids)
-        writer.drop_summaries(2**62)
         writer.move_to(Address(user, source.address.session))
         writer.ensure_owner()
         owner = writer.head.owner

@@ -72,5 +72,5 @@ def _read(path: Path, kind: type) -> dict[str, Any]:
     return note
 
 
-def _is_sound(value: str | list[Any]) -> bool:
+def _is_sound(value: Any) -> bool:
     return isinstance(value, str) or all(type(entry) is int and 0 < entry < END for entry in value)

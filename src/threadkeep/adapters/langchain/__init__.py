@@ -11,17 +11,15 @@ with needs("langchain"):
 if TYPE_CHECKING:
     from threadkeep.adapters.langchain._history import ChatMessageHistory
     from threadkeep.adapters.langchain._middleware import MemoryMiddleware
-    from threadkeep.adapters.langchain._node import with_memory
     from threadkeep.adapters.langchain._retriever import MemoryRetriever
 
-__all__ = ["ChatMessageHistory", "MemoryMiddleware", "MemoryRetriever", "with_memory"]
+__all__ = ["ChatMessageHistory", "MemoryMiddleware", "MemoryRetriever"]
 
 # Each is loaded on first use, so that none needs another's base class, one of which is deprecated.
 _MODULES = {
     "ChatMessageHistory": "_history",
     "MemoryMiddleware": "_middleware",
     "MemoryRetriever": "_retriever",
-    "with_memory": "_node",
 }
 
 

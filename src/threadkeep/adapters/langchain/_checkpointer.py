@@ -2,6 +2,8 @@
 
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
+from datetime import UTC, datetime
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -16,18 +18,20 @@ from langgraph.checkpoint.base import (
     get_checkpoint_id,
     get_serializable_checkpoint_metadata,
 )
+from langgraph.checkpoint.base.id import uuid6
 from langgraph.checkpoint.serde.base import SerializerProtocol
-from langgraph.pregel._checkpoint import empty_checkpoint
 
 from threadkeep._async import AsyncMemory
 from threadkeep._checks import shown
 from threadkeep._engine.forgetting import forget
+from threadkeep._formats.merging import all_rows
 from threadkeep._log import Address, Row
 from threadkeep._memory import Memory
 from threadkeep._settled import settled
 from threadkeep._stores.writer import now
 from threadkeep.adapters.langchain._checkpoints import Checkpoints, config_of
 from threadkeep.adapters.langchain._known import Known
+from threadkeep.adapters.langchain._packing import KIND
 from threadkeep.adapters.langchain._threads import address_of, name_of, threads_of, user_of
 from threadkeep.errors import InputError
 
@@ -40,7 +44,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
     A thread is the session (`user_id`, `thread_id`) of the run's config, so users never share one.
 
     Args:
-        serde: Serialises the rest of the state. Messages are stored as any others are.
+        serde: Serialises the rest of the state. Messages are stored as any others are, so it cannot encrypt them.
     """
 
     def __init__(self, memory: Memory | AsyncMemory, *, serde: SerializerProtocol | None = None) -> None:
@@ -59,10 +63,8 @@ class Checkpointer(BaseCheckpointSaver[int]):
             with self._core.writing(address) as writer:
                 checkpoints = Checkpoints(self.serde, writer, known)
                 if writer.head.messages and not checkpoints.get("", None):
-                    start = empty_checkpoint()
                     messages = [known.by_entry[row.id].copy() for row in writer.rows() if row.message]
-                    start["channel_values"], start["channel_versions"] = {_CHANNEL: messages}, {_CHANNEL: 1}
-                    checkpoints.put("", None, start, {"source": "update", "step": -1, "parents": {}})
+                    checkpoints.put("", None, _holding(messages), {"source": "update", "step": -1, "parents": {}})
                     checkpoints.save(writer)
                 return checkpoints.get("", None)
 
@@ -114,17 +116,40 @@ class Checkpointer(BaseCheckpointSaver[int]):
         Raises:
             InputError: Several users have a thread of this id. Nothing is erased.
         """
-        name, owner = name_of(thread_id, "thread_id"), getattr(thread_id, "user", None)
-        holders = []
-        for user in [owner] if owner else [None, *self._core.store.users()]:
-            with self._core.store.reading(Address(user, name)) as reader:
-                holders += [reader.head.address] if reader.head.session else []
-        if len(holders) > 1:
-            raise InputError(
-                f"{len(holders)} users have a thread {shown(name)}. Say whose with memory.forget(user=…, session=…)."
-            )
-        for address in holders:
+        if address := self._threads.find(thread_id):
             forget(self._core, address, entry=None, fact=None, before=None)
+
+    def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        """Remove the threads' earlier checkpoints, or with `"delete"` all of them. Their messages stay in the log."""
+        if strategy not in ("keep_latest", "delete"):
+            raise InputError(f'strategy is {shown(strategy)}. Pass "keep_latest" or "delete".')
+        if isinstance(thread_ids, str):
+            raise InputError(f"thread_ids is {shown(thread_ids)}. Pass a list of ids.")
+        for address in [found for found in map(self._threads.find, thread_ids) if found]:
+            with self._threads.holding(address) as known, self._core.erasing(address) as (writer, eraser):
+                kept = list(Checkpoints(self.serde, writer, known).latest()) if strategy == "keep_latest" else []
+                eraser.blobs()
+                if kept:
+                    checkpoints = Checkpoints(self.serde, writer, known)
+                    for saved in kept:
+                        checkpoints.put_again(saved)
+                    checkpoints.save(writer)
+
+    def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        """Copy a thread's messages and checkpoints to a new thread of the same user."""
+        name = name_of(target_thread_id, "thread_id")
+        if not (source := self._threads.find(source_thread_id)):
+            return
+        target = Address(source.user, name)
+        with self._core.writing(target, source) as writer:
+            if writer.head.session:
+                raise InputError(f"There is a thread {shown(name)} already. Copy to a new id.")
+            writer.move_to(source)
+            rows, blobs = [replace(row, id=0) for row in all_rows(writer) if row.message], dict(writer.blobs(KIND))
+            writer.move_to(target)
+            if rows:
+                writer.append(rows)
+            writer.put_blobs(KIND, blobs)
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return await settled(partial(self.get_tuple, config))
@@ -157,6 +182,12 @@ class Checkpointer(BaseCheckpointSaver[int]):
 
     async def adelete_thread(self, thread_id: str) -> None:
         await settled(partial(self.delete_thread, thread_id))
+
+    async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        await settled(partial(self.prune, thread_ids, strategy=strategy))
+
+    async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        await settled(partial(self.copy_thread, source_thread_id, target_thread_id))
 
     def _order(self, config: RunnableConfig) -> tuple[object, Address]:
         return self._core, address_of(config)
@@ -195,6 +226,19 @@ class Checkpointer(BaseCheckpointSaver[int]):
                     found = checkpoints.get(record["namespace"], checkpoint)
                 if found:
                     yield found
+
+
+def _holding(messages: list[Any]) -> Checkpoint:
+    """A first checkpoint, in version 4 of LangGraph's format."""
+    return Checkpoint(
+        v=4,
+        id=str(uuid6(clock_seq=-2)),
+        ts=datetime.now(UTC).isoformat(),
+        channel_values={_CHANNEL: messages},
+        channel_versions={_CHANNEL: 1},
+        versions_seen={},
+        updated_channels=None,
+    )
 
 
 def _namespace(config: RunnableConfig) -> str:

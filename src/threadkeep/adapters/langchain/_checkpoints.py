@@ -1,7 +1,7 @@
 """One thread's checkpoints and pending writes, as blobs of its session."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import WRITES_IDX_MAP, Checkpoint, CheckpointMetadata, CheckpointTuple
@@ -34,6 +34,13 @@ def _writes_name(namespace: str, checkpoint: str, task: str = "") -> str:
     return f"writes/{dumps([namespace, checkpoint])}{task}"
 
 
+class Saved(NamedTuple):
+    """A checkpoint's record and its writes, with every reference looked up."""
+
+    record: dict[str, Any]
+    writes: list[list[Any]]  # Each is the task's path and id, an index, a channel and a value.
+
+
 class Checkpoints:
     """Works within one transaction. What it is given is written by `save`."""
 
@@ -49,21 +56,37 @@ class Checkpoints:
 
     def get(self, namespace: str, checkpoint: str | None) -> CheckpointTuple | None:
         """A checkpoint, or with no id the newest."""
-        low = _checkpoint_name(namespace, checkpoint or "")
-        found = self._reader.blobs(KIND, low=low, high=low + ("\0" if checkpoint else _LAST), limit=1, last=True)
-        if not found:
+        if not (saved := self._saved(namespace, checkpoint)):
             return None
-        record, address, unpack = self._packer.loads(found[0][1]), self._reader.head.address, self._packer.unpack
-        saved = record["checkpoint"]
-        saved["channel_values"] = {channel: unpack(value) for channel, value in saved["channel_values"].items()}
-        writes = [write for _, data in self._writes(namespace, saved["id"]) for write in self._packer.loads(data)]
+        record, address = saved.record, self._reader.head.address
         return CheckpointTuple(
-            config_of(address, namespace, saved["id"]),
-            saved,
+            config_of(address, namespace, record["checkpoint"]["id"]),
+            record["checkpoint"],
             record["metadata"],
             config_of(address, namespace, record["parent"]) if record["parent"] else None,
-            [(task, channel, unpack(value)) for _, task, _, channel, value in sorted(writes, key=lambda w: w[:3])],
+            [(task, channel, value) for _, task, _, channel, value in saved.writes],
         )
+
+    def latest(self) -> Iterator[Saved]:
+        """Each namespace's newest checkpoint, and the ancestors from whose writes its `DeltaChannel`s are made."""
+        for namespace in {record["namespace"] for record in self.records(None, None)}:
+            saved = self._saved(namespace, None)
+            assert saved
+            counted = saved.record["metadata"].get("counters_since_delta_snapshot") or {}
+            replayed = counted.keys() & saved.record["checkpoint"]["channel_versions"].keys()
+            while saved:
+                yield saved
+                replayed -= saved.record["checkpoint"]["channel_values"].keys()
+                parent = saved.record["parent"]
+                saved = self._saved(namespace, parent) if replayed and parent else None
+
+    def put_again(self, saved: Saved) -> None:
+        record, packer = saved.record, self._packer
+        namespace, checkpoint = record["namespace"], record["checkpoint"]
+        self.put(namespace, record["parent"], checkpoint, record["metadata"])
+        for task in {write[1] for write in saved.writes}:
+            writes = [[*write[:4], packer.pack(write[4])] for write in saved.writes if write[1] == task]
+            packer.blobs[_writes_name(namespace, checkpoint["id"], task)] = packer.dumps(writes)
 
     def put(self, namespace: str, parent: str | None, checkpoint: Checkpoint, metadata: CheckpointMetadata) -> None:
         packer = self._packer
@@ -101,6 +124,17 @@ class Checkpoints:
 
     def save(self, writer: Writer) -> None:
         writer.put_blobs(KIND, self._packer.blobs)
+
+    def _saved(self, namespace: str, checkpoint: str | None) -> Saved | None:
+        low, packer = _checkpoint_name(namespace, checkpoint or ""), self._packer
+        found = self._reader.blobs(KIND, low=low, high=low + ("\0" if checkpoint else _LAST), limit=1, last=True)
+        if not found:
+            return None
+        record = packer.loads(found[0][1])
+        state = record["checkpoint"]
+        state["channel_values"] = {channel: packer.unpack(value) for channel, value in state["channel_values"].items()}
+        writes = (write for _, data in self._writes(namespace, state["id"]) for write in packer.loads(data))
+        return Saved(record, [[*write[:4], packer.unpack(write[4])] for write in sorted(writes, key=lambda w: w[:3])])
 
     def _replace(self, name: str, old: bytes, value: Any) -> None:
         if len(new := self._packer.dumps(value)) < len(old):

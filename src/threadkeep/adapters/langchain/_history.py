@@ -15,6 +15,7 @@ from threadkeep._log import END, Row
 from threadkeep._memory import Memory
 from threadkeep._records import Context
 from threadkeep._settled import settled
+from threadkeep.adapters._memory import blocking
 from threadkeep.adapters.langchain._convert import from_chat, from_row, to_row
 
 
@@ -25,7 +26,7 @@ class _View(NamedTuple):
 
 
 class ChatMessageHistory(BaseChatMessageHistory):
-    """The conversation (`user`, `session_id`). Every message is kept, whatever `messages` shows.
+    """The conversation (`user`, `session`). Every message is kept, whatever `messages` shows.
 
     With `budget` or `max_messages`, `messages` is the recent turns that fit, after a system message with
     any facts and summary. It has no recall, because a history is read before the question is known.
@@ -34,13 +35,13 @@ class ChatMessageHistory(BaseChatMessageHistory):
     def __init__(
         self,
         memory: Memory | AsyncMemory,
-        session_id: str,
+        session: str,
         *,
         user: str | None = None,
         budget: int | None = None,
         max_messages: int | None = None,
     ) -> None:
-        self._session = (memory.sync if isinstance(memory, AsyncMemory) else memory).session(session_id, user)
+        self._session = blocking(memory).session(session, user)
         self._core, self._address = self._session._core, self._session._address
         self._budget = _checks.optional_number(budget, "budget")
         self._max_messages = _checks.optional_number(max_messages, "max_messages", 1)

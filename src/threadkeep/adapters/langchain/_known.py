@@ -53,9 +53,9 @@ class Stored:
         """Whether `item` is this message, whatever its id, or the very dict that was stored."""
         mine = self.message
         if type(item) is not type(mine):
-            return type(item) is dict and item == self.row.message
+            return type(item) is dict and _equal(item, self.row.message)
         fields = item.__dict__ if item.id == mine.id else item.__dict__ | {"id": mine.id}
-        return bool(fields == mine.__dict__ and item.__pydantic_extra__ == mine.__pydantic_extra__)
+        return _equal((fields, item.__pydantic_extra__), (mine.__dict__, mine.__pydantic_extra__))
 
 
 class Known:
@@ -105,8 +105,8 @@ class Known:
         """The entries with which `items` begins, ids and all. The part that the last list had too is compared in C."""
         same = min(len(items), len(self._run))
         for part, mine in zip(_PARTS, self._parts, strict=True):
-            if (theirs := list(map(part, items[:same]))) != mine[:same]:
-                same = next(n for n in range(same) if theirs[n] != mine[n])
+            if not _equal(theirs := list(map(part, items[:same])), mine[:same]):
+                same = next(n for n in range(same) if not _equal(theirs[n], mine[n]))
         if same < len(items):
             del self._run[same:], self.names[same + 1 :]
             self._parts = [mine[:same] for mine in self._parts]
@@ -128,6 +128,13 @@ class Known:
             row = to_row(item, at)
             return Row(_messages.check(item, "message"), at) if row.message == item else row
         return to_row(item, at)
+
+
+def _equal(theirs: object, mine: object) -> bool:
+    try:
+        return theirs == mine
+    except (ValueError, TypeError, RuntimeError):  # An array, a data frame or a tensor, as a tool's artifact.
+        return False
 
 
 def _label(item: Any) -> tuple[str | None, str]:

@@ -161,6 +161,8 @@ def _mapped(value: Any, change: Callable[[Any], Any]) -> Any:
         return {key: change(item) for key, item in value.items()}
     if type(value) in (list, tuple):
         return type(value)(map(change, value))
+    if isinstance(value, tuple) and getattr(value, "_fields", None) == ("value",):  # A `DeltaChannel`'s snapshot.
+        return type(value)(change(value[0]))
     if isinstance(value, Overwrite):
         return Overwrite(change(value.value))
     if isinstance(value, Send):

@@ -6,6 +6,7 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 from langchain_core.utils.function_calling import convert_to_openai_tool
+from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 
 from threadkeep import _checks
 from threadkeep._context.providers import provider_named
@@ -63,7 +64,7 @@ class Prompter:
         rows += [known.row(item, at) for item in history[len(rows) :]]
         # Without a checkpointer, or in a subgraph, the state may hold this run's messages alone.
         values = config["configurable"]
-        saved = values.get("__pregel_checkpointer") is not None and "|" not in values.get("checkpoint_ns", "")
+        saved = values.get(CONFIG_KEY_CHECKPOINTER) is not None and "|" not in values.get("checkpoint_ns", "")
         opens_the_log = bool(rows and rows[0].id and rows[0].original and not rows[0].position)
         resent = opens_the_log and getattr(history[0], "id", None) is not None
         with self.threads.follower.following(address, rows, partial=not (saved or resent)) as (writer, _):

@@ -11,6 +11,7 @@ from threadkeep._async import AsyncMemory
 from threadkeep._memory import Memory, _scope
 from threadkeep._records import Hit
 from threadkeep._settled import settled
+from threadkeep.adapters._memory import blocking
 
 
 class MemoryRetriever(BaseRetriever):
@@ -37,7 +38,7 @@ class MemoryRetriever(BaseRetriever):
         _scope(user, session, "A retriever")
         fields.update(user=user, session=session, limit=_checks.number(limit, "limit"))
         super().__init__(**fields)
-        self._memory = memory.sync if isinstance(memory, AsyncMemory) else memory
+        self._memory = blocking(memory)
 
     def _get_relevant_documents(
         self, query: str, *, run_manager: CallbackManagerForRetrieverRun, limit: int | None = None

@@ -14,6 +14,7 @@ from threadkeep._engine.core import Core
 from threadkeep._engine.following import Follower
 from threadkeep._log import Address
 from threadkeep._memory import Memory
+from threadkeep.adapters._memory import blocking
 from threadkeep.adapters.langchain._known import Known
 from threadkeep.errors import InputError
 
@@ -35,17 +36,29 @@ class Threads:
         """The thread, to the caller alone: LangGraph saves checkpoints while the next step runs."""
         return self._known.holding(address, None)
 
+    def find(self, thread_id: object) -> Address | None:
+        """The session of a thread that LangGraph names without its user. Raises `InputError` rather than guess."""
+        name, owner = name_of(thread_id, "thread_id"), getattr(thread_id, "user", None)
+        holders = []
+        for user in [owner] if owner else [None, *self.core.store.users()]:
+            with self.core.store.reading(Address(user, name)) as reader:
+                holders += [reader.head.address] if reader.head.session else []
+        if len(holders) > 1:
+            raise InputError(
+                f"{len(holders)} users have a thread {_checks.shown(name)}. Say whose by passing the thread_id from "
+                'graph.get_state(config).config["configurable"], which knows its user.'
+            )
+        return holders[0] if holders else None
+
 
 _shared: WeakValueDictionary[Core, Threads] = WeakValueDictionary()
 _sharing = threading.Lock()
 
 
 def threads_of(memory: Memory | AsyncMemory) -> Threads:
-    memory = memory.sync if isinstance(memory, AsyncMemory) else memory
-    if not isinstance(memory, Memory):
-        raise InputError(f"memory is {_checks.shown(memory)}. Pass a Memory or an AsyncMemory.")
+    core = blocking(memory)._core
     with _sharing:
-        return _shared.setdefault(memory._core, Threads(memory._core))
+        return _shared.setdefault(core, Threads(core))
 
 
 def user_of(config: Mapping[str, Any]) -> str | None:
