@@ -45,6 +45,19 @@ def test_a_correction_outranks_what_it_corrects_and_both_carry_dates(past, quest
     assert places == sorted(places)
 
 
+@pytest.mark.parametrize(
+    ("question", "subject", "framing"),
+    [
+        ("Any advice or tips on sourdough?", "My sourdough came out flat", "I need advice and tips"),
+        ("Could you suggest something for insomnia?", "My insomnia is back again", "I can suggest something"),
+    ],
+)
+def test_the_subject_of_a_request_outranks_the_words_that_frame_it(past, question, subject, framing):
+    past.talk(9, subject, "Noted")
+    past.talk(5, framing, "Noted")
+    assert past.search(question)[0].text == subject
+
+
 def test_a_change_to_something_else_corrects_nothing(past):
     past.talk(40, "My dentist appointment is on Tuesday")
     past.talk(5, "My hair appointment moved to Friday")

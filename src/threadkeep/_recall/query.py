@@ -32,6 +32,14 @@ _ASKING = re.compile(
     r"|(?:talk(?:ed)?|chat(?:ted)?) about|discuss(?:ed)?"
     r"|did (?:i|we|you) say|what happened|tell me|told you|many|much|kinds? of|types? of|please)\b"
 )
+# These frame a request without saying what it is about. An answer may still hold them, so they count for a little.
+_FRAMING = frozenset(
+    terms(
+        """advice tip suggest suggestion recommend recommendation idea help need want try think know feel like get good
+        new thing something anything one time total number current recent lately usually likely really ever"""
+    )
+    + "建议 推荐 需要 觉得 知道 可以 可能 东西 事情 一个 一些 一下 一共 总共 目前 现在 最近".split()
+)
 _CALENDAR = re.compile(r"\d{4}|[\d一二三四五六七八九十] ?月|\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)")
 _QUESTIONS = re.compile(r"(?:^|(?<=[。!?:\n])|(?<=\. ))(?:[^。!?:\n.]|\.(?! ))*\?")
 _POINTS_BACK = re.compile(r"\b(?:it|its|that|this|those|they|them|there|he|she|him|his|her|one)\b|[它他她那这]|[吗呢]")
@@ -95,7 +103,7 @@ def parse(question: str, now: datetime, speakers: Collection[int], previous: str
     query.subject = frozenset(own if may_be_new else own + borrowed)
     query.weights = dict.fromkeys(borrowed, _FAINT if may_be_new else _WEAKER)
     query.weights |= dict.fromkeys(terms(" ".join(relative)) if own else [], _WEAKER)
-    query.weights |= {term: 1.0 if term in asked else _PREAMBLE for term in own}
+    query.weights |= {term: (1 if term in asked else _PREAMBLE) * (_WEAKER if term in _FRAMING else 1) for term in own}
     query.related = related(text, query.weights)
     return query
 
