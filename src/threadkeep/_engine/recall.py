@@ -131,19 +131,20 @@ class Recaller:
             return {entry: said(row.message) for entry, row in reader.by_id(ids).items() if recallable(row)}
 
     def _hits(self, head: Head, ranked: Precedence, picks: Sequence[Pick]) -> list[tuple[Pick, Hit]]:
-        ids = ranked.ranking.ids[[pick.place for pick in picks]].tolist()
+        places = [pick.place for pick in picks]
+        ids = ranked.ranking.ids[places].tolist()
         with self._store.reading_on(head) as reader:
             rows = reader.by_id(ids)
             names = reader.session_names(list({row.session for row in rows.values()}))
         return [
-            (pick, _hit(row, names[row.session], ranked, pick))
-            for pick, entry in zip(picks, ids, strict=True)
+            (pick, _hit(row, names[row.session], ranked.ranking, pick, reasons))
+            for pick, entry, reasons in zip(picks, ids, ranked.reasons(places), strict=True)
             if (row := rows.get(entry)) and recallable(row) and row.session in names
         ]
 
 
-def _hit(row: Row, session: str, ranked: Precedence, pick: Pick) -> Hit:
-    text, ranking = said(row.message), ranked.ranking
+def _hit(row: Row, session: str, ranking: Ranking, pick: Pick, reasons: dict[str, float]) -> Hit:
+    text = said(row.message)
     if pick.excerpt:
         text = _excerpt(text, ranking.term_weights, pick.excerpt - _LABEL_TOKENS, row.tokens)
     return Hit(
@@ -153,7 +154,7 @@ def _hit(row: Row, session: str, ranked: Precedence, pick: Pick) -> Hit:
         session=session,
         at=from_micros(row.at),
         speaker=speaker(row.message),
-        reasons=ranked.reasons(pick.place),
+        reasons=reasons,
         excerpt=bool(pick.excerpt),
     )
 

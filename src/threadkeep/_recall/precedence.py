@@ -48,10 +48,14 @@ class Precedence:
         # A question that names a time or a speaker is not decided by its words alone.
         self._by_words = not (c.query.periods or c.query.speakers)
 
-    def reasons(self, place: int) -> dict[str, float]:
-        """These add up to the log-odds of the message's score."""
-        shares = self.ranking.reasons(place) | self._lifts.get(place, {}) | {"base": BIAS}
-        return dict(sorted(shares.items(), key=lambda pair: -pair[1])) if place in self._lifts else shares
+    def reasons(self, places: list[int]) -> list[dict[str, float]]:
+        """For each place, shares that add up to the log-odds of its score."""
+        found = self.ranking.reasons(places)
+        for n, place in enumerate(places):
+            if place in self._lifts:
+                found[n] = dict(sorted((found[n] | self._lifts[place]).items(), key=lambda pair: -pair[1]))
+            found[n]["base"] = BIAS
+        return found
 
     def fullest_match(self) -> None:
         """A message with most of the question's terms, and far more than the favourite, beats it, whoever wrote it."""
@@ -74,7 +78,7 @@ class Precedence:
         best = int(chances.argmax())
         inside: Array = np.logical_or.reduce([(at >= first) & (at < end) for first, end in self._seconds])
         places = (inside & (self._covered >= self._covered[best]) & self.ranking.direct).nonzero()[0]
-        if len(places) and not inside[best] and names_period.__name__ not in self.ranking.reasons(best):
+        if len(places) and not inside[best] and names_period.__name__ not in self.ranking.reasons([best])[0]:
             self._lift("within_period", places[[chances[places].argmax()]])
 
     def correction(self, texts: Texts) -> None:

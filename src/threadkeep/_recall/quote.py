@@ -24,12 +24,16 @@ _LINE_BREAKS = re.compile("[\n\r\x0b\x0c\x1c-\x1e\x85\u2028\u2029]+")
 
 def defuse(text: str) -> str:
     """`text`, unable to close the tags that quote it or to open a turn."""
-    return _TURN_MARKERS.sub(r"\g<0> ", _OUR_TAGS.sub("&lt;", sendable(text)))
+    text = sendable(text)
+    if "<" in text or "＜" in text or "[" in text:  # Far quicker than the patterns, and seldom true.
+        return _TURN_MARKERS.sub(r"\g<0> ", _OUR_TAGS.sub("&lt;", text))
+    return text
 
 
 def quoted(speaker: str, text: str) -> str:
     """One message. Its later lines are indented, so that none can pose as a date or another speaker."""
-    return defuse(f"{speaker}: " + _LINE_BREAKS.sub(r"\g<0> ", text.strip()))
+    text = text.strip()
+    return defuse(f"{speaker}: " + (text if text.isprintable() else _LINE_BREAKS.sub(r"\g<0> ", text)))
 
 
 def quoted_tokens(text: str, tokens: int, named: bool) -> int:

@@ -1,6 +1,5 @@
 """The ranker: one weighted sum of signals, for every language and every store."""
 
-from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -25,10 +24,13 @@ class Ranking(NamedTuple):
     digests: Array
     term_weights: dict[str, float]
 
-    def reasons(self, place: int) -> dict[str, float]:
-        shares = self.shares[place].tolist()
-        shown = filter(itemgetter(1), zip(_NAMES, shares, strict=True))
-        return dict(sorted(shown, key=itemgetter(1), reverse=True))
+    def reasons(self, places: list[int]) -> list[dict[str, float]]:
+        """For each place, the signals that count, largest share first."""
+        shares = self.shares[places].round(3)
+        orders = (-shares).argsort(kind="stable").tolist()
+        return [
+            {_NAMES[n]: row[n] for n in order if row[n]} for row, order in zip(shares.tolist(), orders, strict=True)
+        ]
 
     def by(self, value: Array) -> list[int]:
         """Places in order of falling `value`. Of equals, the newer comes first."""
@@ -54,7 +56,7 @@ def rank(c: Candidates) -> Ranking | None:
     return Ranking(
         c.column("id"),
         chances,
-        shares.round(3),
+        shares,
         direct,
         c.column("tokens"),
         c.column("at"),

@@ -9,18 +9,24 @@ from threadkeep._recall.terms import HAN, terms
 _MOST_TOPICS = 4
 
 
-@cache
-def _topics() -> list[tuple[frozenset[str], list[str], dict[str, float]]]:
-    """For each topic: the stems that name it, the Chinese words that do, and its terms with their weights."""
-    topics = []
-    for line in files(__package__).joinpath("topics.txt").read_text("utf-8").splitlines()[1:]:
-        names, _, members = line.partition(":")
-        stems = frozenset(term for name in names.split() if not HAN.match(name) for term in terms(name))
-        related = {
-            term: 1 / len(found) for word in (names + members).split() if (found := _long(word)) for term in found
-        }
-        topics.append((stems, [name for name in names.split() if HAN.match(name)], related))
-    return topics
+class _Topics:
+    def __init__(self) -> None:
+        self.terms: list[dict[str, float]] = []  # Of each topic, with their weights.
+        self.by_stem: dict[str, list[int]] = {}
+        self.by_character: dict[str, list[tuple[str, int]]] = {}  # Chinese names, under their first character.
+        for n, line in enumerate(files(__package__).joinpath("topics.txt").read_text("utf-8").splitlines()[1:]):
+            names, _, members = line.partition(":")
+            for name in names.split():
+                if HAN.match(name):
+                    self.by_character.setdefault(name[0], []).append((name, n))
+                else:
+                    for stem in terms(name):
+                        self.by_stem.setdefault(stem, []).append(n)
+            words = map(_long, (names + members).split())
+            self.terms.append({term: 1 / len(found) for found in words for term in found})
+
+
+_topics = cache(_Topics)
 
 
 def _long(word: str) -> list[str]:
@@ -30,9 +36,8 @@ def _long(word: str) -> list[str]:
 
 def related(text: str, asked: Collection[str]) -> dict[str, float]:
     """Terms of the topics that lower-case `text` names, other than the `asked` ones."""
-    named = [
-        words
-        for stems, names, words in _topics()
-        if not stems.isdisjoint(asked) or (not text.isascii() and any(name in text for name in names))
-    ]
-    return {term: weight for words in named[:_MOST_TOPICS] for term, weight in words.items() if term not in asked}
+    topics = _topics()
+    named = {n for term in asked for n in topics.by_stem.get(term, ())}
+    named |= {n for first in set(text) for name, n in topics.by_character.get(first, ()) if name in text}
+    chosen = (topics.terms[n] for n in sorted(named)[:_MOST_TOPICS])
+    return {term: weight for words in chosen for term, weight in words.items() if term not in asked}
