@@ -68,7 +68,7 @@ def test_gemini_gets_its_signatures_back_and_a_stand_in_for_another_models_call(
     }
 
 
-@pytest.mark.parametrize("provider", ["anthropic", "mistral"])
+@pytest.mark.parametrize("provider", ["openai", "anthropic", "mistral"])
 def test_call_ids_are_made_legal_and_keep_their_new_names_as_the_prompt_grows(chat, provider):
     chat.add(TWO_TURNS)
     before = sent(chat, provider)
@@ -76,6 +76,20 @@ def test_call_ids_are_made_legal_and_keep_their_new_names_as_the_prompt_grows(ch
     after = sent(chat, provider)
     assert after[: len(before)] == before
     assert [call["id"] for call in after[-3]["tool_calls"]] == [after[-1]["tool_call_id"], after[-2]["tool_call_id"]]
+
+
+def test_openai_gets_its_own_call_ids_back_and_short_ones_for_another_servers(chat):
+    own, long = "call_" + "a" * 24, "chatcmpl-tool-" + "b" * 32
+    chat.add([user("查"), calls(own, long), result(own), result(long)])
+    assert [len(message["tool_call_id"]) for message in sent(chat, "openai")[2:]] == [len(own), 9]
+
+
+@pytest.mark.parametrize(
+    ("provider", "last"), [("openai", user("Hi", name="ann")), ("mistral", user("ann: Hi"))], ids=["openai", "mistral"]
+)
+def test_a_name_that_would_be_refused_opens_the_users_text(chat, provider, last):
+    chat.add([user("你好", name="赵 六"), assistant("你好！", name="Help desk"), user("Hi", name="ann")])
+    assert sent(chat, provider) == [user("赵 六: 你好"), assistant("你好！"), last]
 
 
 @pytest.mark.parametrize("provider", ["anthropic", "mistral"])

@@ -142,6 +142,12 @@ def _provider_faults(messages, body, provider, tools):
             any(part["type"] == "text" and not part["text"].strip() for part in parts)
             or any(message["content"] == "" for message in body),
         ),
+        "a name": (("mistral",), any("name" in message for message in body if message["role"] != "tool")),
+        "odd characters in a name": (
+            ("openai",),
+            not all(re.fullmatch(r"[\w-]{1,64}", message["name"], re.ASCII) for message in body if "name" in message),
+        ),
+        "a long call id": (("openai",), any(len(i) > 40 for i in ids)),
         "a repeated call id": (("anthropic", "mistral"), len(set(ids)) < len(ids)),
         "odd characters in a call id": (("anthropic",), not all(re.fullmatch(r"[\w-]+", i, re.ASCII) for i in ids)),
         "a call id not of nine characters": (("mistral",), not all(re.fullmatch("[a-zA-Z0-9]{9}", i) for i in ids)),

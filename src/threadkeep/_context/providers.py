@@ -20,6 +20,7 @@ class Provider:
     no_text: str | None = ""  # The content of an assistant message that only calls tools.
     blank_text: bool = True  # A user message may be empty.
     unknown_fields: bool = True
+    names: Literal["any", "ascii", "none"] = "any"  # Those that a message may have in its `name` field.
     call_ids: Literal["any", "unique", "nine characters"] = "any"
     signed_calls: bool = False  # Each step of the open turn needs a thought signature.
     image_links: bool = True
@@ -27,14 +28,19 @@ class Provider:
 
 PORTABLE = Provider()
 PROVIDERS = {
-    "openai": Provider(reasoning="never", no_text=None, unknown_fields=False),
+    "openai": Provider(reasoning="never", no_text=None, unknown_fields=False, names="ascii", call_ids="unique"),
     "deepseek": Provider(reasoning="with tools", reasoning_field="reasoning_content"),
     "anthropic": Provider(bound_thinking=True, ends_with_input=True, no_text=None, blank_text=False, call_ids="unique"),
     "gemini": Provider(reasoning="never", no_text=None, signed_calls=True),
     "qwen": Provider(reasoning_field="reasoning_content"),
     "ollama": Provider(reasoning_field="reasoning", image_links=False),
     "mistral": Provider(
-        reasoning="never", alternate=True, ends_with_input=True, unknown_fields=False, call_ids="nine characters"
+        reasoning="never",
+        alternate=True,
+        ends_with_input=True,
+        unknown_fields=False,
+        names="none",
+        call_ids="nine characters",
     ),
     "gemma": Provider(reasoning="never", system=False, alternate=True),
 }

@@ -13,7 +13,8 @@ from threadkeep._tokens import Count
 
 _NO_REPLY = "[No reply was given.]"
 _GO_ON = "[Continue.]"
-_CALL_IDS = {"unique": re.compile(r"[A-Za-z0-9_-]{1,64}"), "nine characters": re.compile(r"[A-Za-z0-9]{9}")}
+_CALL_IDS = {"unique": re.compile(r"[A-Za-z0-9_-]{1,40}"), "nine characters": re.compile(r"[A-Za-z0-9]{9}")}
+_ASCII_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
 def sequence(
@@ -21,6 +22,8 @@ def sequence(
 ) -> tuple[list[Item], int]:
     """The messages to send, and the tokens that `preface` adds by opening the last user message."""
     items = _merged([item for unit in units for item in unit.items], "user", _one_user_message, count)
+    if provider.names != "any":
+        items = [_with_legal_name(item, provider, count) if "name" in item.message else item for item in items]
     added = 0
     if preface and items:
         last = next(n for n in reversed(range(len(items))) if items[n].message["role"] == "user")
@@ -81,11 +84,19 @@ def _one_user_message(run: list[Message]) -> Message:
 
 
 def _signed(message: Message) -> Any:
-    """Content that says who wrote it, for a message about to be merged with other people's."""
+    """Content that says who wrote it, for a message about to lose its `name`."""
     content, name = message["content"], message.get("name")
     if not name:
         return content
     return f"{name}: {content}" if isinstance(content, str) else _joined([f"{name}:", content])
+
+
+def _with_legal_name(item: Item, provider: Provider, count: Count) -> Item:
+    """A name that would be refused opens a user's text. Any other is left out, since a model would copy it."""
+    if provider.names == "ascii" and _ASCII_NAME.fullmatch(item.message["name"]):
+        return item
+    nameless = {key: value for key, value in item.message.items() if key != "name"}
+    return invented(_user(_signed(item.message)) if nameless["role"] == "user" else nameless, count)
 
 
 def _with_replies(items: list[Item], count: Count) -> list[Item]:
