@@ -145,3 +145,10 @@ def test_a_body_that_is_not_marked_as_json_is_told_the_header(api, headers):
     refused = api.post("/facts", content=json.dumps({"user": "zhao", "text": "喜欢蓝色"}), headers=headers)
     assert refused.status_code == 400
     assert "Content-Type: application/json" in refused.json()["error"]["message"]
+
+
+@pytest.mark.parametrize("time", ["2025-01-01", "2025-01-01T09:00:00+08:00", "昨天"])
+def test_a_time_that_cannot_be_read_is_shown_the_form(api, time):
+    message = api.get(f"/export?user=zhao&after={time}").json()["error"]["message"]
+    assert message.startswith("query.after: '")
+    assert "%2B" in message

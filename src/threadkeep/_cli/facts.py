@@ -1,6 +1,5 @@
 """`threadkeep remember` and `threadkeep facts`: a user's standing facts."""
 
-
 import click
 
 from threadkeep import Memory

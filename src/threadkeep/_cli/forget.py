@@ -39,7 +39,9 @@ def forget(
     embedder: str | None,
     index: str | None,
 ) -> None:
-    """Erase a user, a session, a message, a fact, or what is older than a date, for good.
+    """Erase a user, a session, a message or a fact, for good.
+
+    With --before, erase only what is older than a date.
 
     With --embedder and --index, the vectors in that index go at once. Otherwise they go when it is next used.
     """

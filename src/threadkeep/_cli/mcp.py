@@ -15,7 +15,7 @@ from threadkeep._cli import options
 @options.embedder
 @options.index
 def mcp(store: str, user: str, embedder: str | None, index: str | None) -> None:
-    """Offer one user's memory as MCP tools, on standard input and output."""
+    """Offer one user's memory as MCP tools. It speaks on standard input and output."""
     from threadkeep._mcp import serve
 
     # The SDK's read of standard input cannot be cancelled, so Ctrl-C would hang. Every write is already on disk.

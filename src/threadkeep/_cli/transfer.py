@@ -29,7 +29,7 @@ _MOST_SHOWN = 20
 @option("--session", help="The session for a file that holds one conversation.")
 @options.as_json
 def import_file(file: Path, store: str, user: str | None, session: str | None, as_json: bool) -> None:
-    """Add the conversations in FILE, leaving out what the store has already.
+    """Add the conversations in FILE, and none twice.
 
     FILE is a ChatGPT or Claude export (zipped or not), OpenAI messages, fine-tuning JSONL, a LangChain history,
     ShareGPT, or threadkeep's own JSONL. The exit status is 1 if a fault kept any conversation out.

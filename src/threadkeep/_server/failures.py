@@ -43,7 +43,8 @@ async def explain(request: Request, error: Exception) -> Response:
         if isinstance(error.body, bytes):  # FastAPI parses a body only if it is marked as JSON.
             return _failure(400, "The body is not marked as JSON. Send Content-Type: application/json.")
         first = error.errors()[0]
-        return _failure(400, f"{'.'.join(map(str, first['loc']))}: {first['msg']}. See /openapi.json.")
+        field = ".".join(map(str, first["loc"][:2]))  # Further in, pydantic names its own validators.
+        return _failure(400, f"{field}: {first['msg'].removeprefix('Value error, ')}. See /openapi.json.")
     if isinstance(error, BudgetError):
         return over_budget(422, error)  # Not REST's 409, which OpenAI's clients would retry.
     return _failure(400 if isinstance(error, InputError | ClientDisconnect) else 503, str(error))

@@ -4,7 +4,6 @@ from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import (
-    AwareDatetime,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -26,9 +25,12 @@ LARGEST_PAGE = 1000
 
 def _iso_time(value: object) -> datetime:
     """Pydantic alone would read a number as a time too, guessing between seconds and milliseconds."""
-    if not isinstance(value, str):
-        raise ValueError("Pass a time such as 2026-03-05T09:00:00+08:00")
-    moment = datetime.fromisoformat(value.upper())
+    try:
+        moment = datetime.fromisoformat(value.upper()) if isinstance(value, str) else None
+    except ValueError:
+        moment = None
+    if moment is None or moment.tzinfo is None:
+        raise ValueError(f"{_checks.shown(value)} is not like 2026-03-05T09:00:00+08:00, where a query has %2B for +")
     _checks.moment(moment, "The time")
     return moment
 
@@ -86,7 +88,7 @@ Message = Annotated[
 Name = Annotated[str, Field(min_length=1)]
 Count = Annotated[StrictInt, Field(ge=0), BeforeValidator(_whole)]
 Moment = Annotated[
-    AwareDatetime,
+    datetime,
     BeforeValidator(_iso_time),
     WithJsonSchema({"type": "string", "format": "date-time", "not": {"pattern": "^(00|99)"}}),
 ]
