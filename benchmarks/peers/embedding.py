@@ -1,6 +1,8 @@
 """The one embedding model that every method shares, and mem0 set up on it."""
 
+import hashlib
 import os
+import sqlite3
 import uuid
 from functools import cache
 from pathlib import Path
@@ -8,29 +10,48 @@ from pathlib import Path
 import numpy as np
 from langchain_core.embeddings import Embeddings
 
+from threadkeep._models.embed_local import LocalSource
 from threadkeep._models.embedding import Encoder
 
-MODEL = "local:Xenova/all-MiniLM-L6-v2"
+MODEL = "Xenova/all-MiniLM-L6-v2"
 DIMENSIONS = 384
 
 
 @cache
-def _encoder() -> Encoder:
-    return Encoder(MODEL)
+def _model() -> LocalSource:
+    return LocalSource(MODEL)
+
+
+class Cached:
+    """The model, which is asked once for each text. A file keeps the vectors for later runs."""
+
+    def __init__(self, file: Path | str = ":memory:") -> None:
+        self._db = sqlite3.connect(file, check_same_thread=False, isolation_level=None)
+        self._db.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF;"
+            "CREATE TABLE IF NOT EXISTS vectors (digest BLOB PRIMARY KEY, vector BLOB)"
+        )
+
+    def __call__(self, texts: list[str]) -> list[np.ndarray]:
+        return [self._vector(text) for text in texts]  # One at a time: a batch spends a tenth more on padding.
+
+    def _vector(self, text: str) -> np.ndarray:
+        digest = hashlib.sha256(f"{MODEL} {text}".encode()).digest()
+        if row := self._db.execute("SELECT vector FROM vectors WHERE digest = ?", (digest,)).fetchone():
+            return np.frombuffer(row[0], np.float32)
+        vector = np.asarray(_model().embed([text], query=False)[0], np.float32)
+        self._db.execute("INSERT OR IGNORE INTO vectors VALUES (?, ?)", (digest, vector.tobytes()))
+        return vector
 
 
 class Shared(Embeddings):
-    """Remembers each text's vector, so that comparing three methods costs one pass over a history."""
+    """Gives a peer the vectors that threadkeep has: a long message is the mean of its pieces, not cut short."""
 
-    def __init__(self) -> None:
-        self.known: dict[str, list[float]] = {}
+    def __init__(self, model: Cached | str) -> None:
+        self._encoder = Encoder(model)
 
     def embed_documents(self, texts: list[str]) -> list[list[float]]:
-        new = sorted({text for text in texts if text not in self.known}, key=len)
-        for start in range(0, len(new), 16):
-            batch = new[start : start + 16]
-            self.known.update(zip(batch, _encoder().documents(batch).tolist(), strict=True))
-        return [self.known[text] for text in texts]
+        return self._encoder.documents(texts).tolist()
 
     def embed_query(self, text: str) -> list[float]:
         return self.embed_documents([text])[0]

@@ -11,7 +11,9 @@ from collections.abc import Iterator
 from itertools import islice, pairwise, takewhile
 from pathlib import Path
 
-from benchmarks.peers.subjects import BUDGET, SUBJECTS, Mem0, Message, calling
+from langchain_core.messages import convert_to_openai_messages
+
+from benchmarks.peers.subjects import BUDGET, SUBJECTS, LangChainTrim, Mem0, Message, calling
 from benchmarks.talk import talk
 from tests.support.legal import faults, size
 
@@ -33,6 +35,15 @@ def turns(tool_share: float) -> Iterator[list[Message]]:
         yield [question, *steps, reply]
 
 
+def kinds() -> Iterator[type]:
+    """Each library that gives a prompt. LangChain also runs with an exact counter in place of its estimate."""
+    exact = staticmethod(lambda messages: size(convert_to_openai_messages(list(messages))))
+    for kind in (each for each in SUBJECTS if each is not Mem0):
+        yield kind
+        if issubclass(kind, LangChainTrim):
+            yield type("Exact", (kind,), {"name": "The same, with an exact counter", "count": exact})
+
+
 def prompts_of(kind: type, tool_share: float) -> list[list[Message]]:
     with tempfile.TemporaryDirectory() as folder:
         subject = kind(Path(folder))
@@ -50,7 +61,7 @@ def reuse(prompts: list[list[Message]]) -> float:
 def main() -> None:
     print("| | Over budget | Not portable | Prefix reuse, with tools | Prefix reuse, chat alone |")
     print("|---|--:|--:|--:|--:|")
-    for kind in (each for each in SUBJECTS if each is not Mem0):
+    for kind in kinds():
         prompts = prompts_of(kind, tool_share=0.3)
         over = sum(size(prompt) > BUDGET for prompt in prompts)
         illegal = sum(not prompt or bool(faults(prompt)) for prompt in prompts)

@@ -1,6 +1,6 @@
 """The share of questions whose every evidence message is in the prompt, whole, at four budgets.
 
-    python -m benchmarks.peers.recall LOCOMO.json LONGMEMEVAL.json ... [--vectors FILE ...] [--every N] [--plot PNG]
+    python -m benchmarks.peers.recall LOCOMO.json LONGMEMEVAL.json ... [--vectors FILE ...] [--cache FILE] [--plot PNG]
 
 The methods that need embeddings run only on the files given to `--vectors`. For LongMemEval it also prints that set's
 own measure: all evidence sessions among the first five that the hits come from.
@@ -40,7 +40,7 @@ def threadkeep(history: History, embedder=None) -> Found:
             yield [{hit.text for hit in c.recalled} for c in contexts], [int(hit.session) for hit in hits]
 
 
-def methods(history: History, *, vectors: bool) -> dict[str, Found]:
+def methods(history: History, model: embedding.Cached | None) -> dict[str, Found]:
     """A peer gives an order of messages, which then fills the budget with the product's framing."""
     filler = Filler(history)
     sessions = [n for n, (_, messages) in enumerate(history.sessions) for _ in messages]
@@ -51,7 +51,7 @@ def methods(history: History, *, vectors: bool) -> dict[str, Found]:
             places = list(order(asked.text))[:_DEPTH]
             yield [filler.fill(asked.text, places, size) for size in BUDGETS], [sessions[n] for n in places]
 
-    index, shared = BM25(named), embedding.Shared()
+    index, shared = BM25(named), model and embedding.Shared(model)
 
     def by_vector() -> Found:
         table = np.array(shared.embed_documents(named))
@@ -73,17 +73,17 @@ def methods(history: History, *, vectors: bool) -> dict[str, Found]:
         "Sliding window": filled(lambda _: reversed(range(len(named)))),
         "BM25": filled(lambda text: [n for n, _ in index.scores(text).most_common()]),
     }
-    if vectors:
+    if model:
         found |= {"Vector top-k": by_vector(), "mem0, infer=False": by_mem0()}
     found["threadkeep, no model"] = threadkeep(history)
-    return found | ({"threadkeep with the embedder": threadkeep(history, shared)} if vectors else {})
+    return found | ({"threadkeep with the embedder": threadkeep(history, model)} if model else {})
 
 
-def score(histories: list[History], *, vectors: bool) -> dict[str, np.ndarray]:
+def score(histories: list[History], model: embedding.Cached | None) -> dict[str, np.ndarray]:
     """For each method, the percentage at each budget, and last the session measure."""
     rows = defaultdict(list)
     for history in histories:
-        for name, found in methods(history, vectors=vectors).items():
+        for name, found in methods(history, model).items():
             for asked, (sent, sessions) in zip(history.questions, found, strict=True):
                 first_five = set(list(dict.fromkeys(sessions))[:5])
                 rows[name].append(
@@ -96,6 +96,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("files", type=Path, nargs="+")
     parser.add_argument("--vectors", type=Path, nargs="+", default=[])
+    parser.add_argument("--cache", default=":memory:", help="a file that keeps the vectors between runs")
     parser.add_argument("--every", type=int, default=1, help="use every Nth history")
     parser.add_argument("--plot", type=Path)
     args = parser.parse_args()
@@ -104,7 +105,7 @@ def main() -> None:
         histories, title = public.load(path)[:: args.every], path.name.split(".")[0]
         questions = [question for history in histories for question in history.questions]
         heads = [f"{size:,}" for size in BUDGETS] + ["Sessions in top 5"] * bool(questions[0].sessions)
-        scores = score(histories, vectors=path in args.vectors)
+        scores = score(histories, embedding.Cached(args.cache) if path in args.vectors else None)
         print(f"\n| {title}, {len(questions)} questions | {' | '.join(heads)} |\n|---{'|--:' * len(heads)}|")
         for name, shares in scores.items():
             print(f"| {name} | " + " | ".join(f"{share:.1f}" for share in shares[: len(heads)]) + " |", flush=True)

@@ -87,6 +87,7 @@ class ThreadkeepWindow(Threadkeep):
 
 class LangChainTrim(Subject):
     name = "LangChain SQL history, trim_messages"
+    count = staticmethod(count_tokens_approximately)
 
     def __init__(self, folder: Path) -> None:
         self._history = SQLChatMessageHistory("s", connection=f"sqlite:///{folder}/history.db")
@@ -98,7 +99,7 @@ class LangChainTrim(Subject):
         return trim_messages(
             self._history.messages,
             max_tokens=BUDGET,
-            token_counter=count_tokens_approximately,
+            token_counter=self.count,
             strategy="last",
             start_on="human",
             end_on=("human", "tool"),
@@ -134,10 +135,11 @@ class LangChainAgent(LangChainTrim):
         self._model, self._results = _Playback(replies=[], prompts=[]), {}
         self._db = sqlite3.connect(folder / "checkpoints.db", check_same_thread=False)
         summarizer = FakeListChatModel(responses=[f"Summary number {n}. " * 40 for n in range(9)])
+        limits = {"trigger": ("tokens", BUDGET), "keep": ("messages", 20), "token_counter": self.count}
         self._agent = create_agent(
             self._model,
             tools=[StructuredTool.from_function(lambda key: self._results[key], name="look_up", description="Look.")],
-            middleware=[SummarizationMiddleware(summarizer, trigger=("tokens", BUDGET), keep=("messages", 20))],
+            middleware=[SummarizationMiddleware(summarizer, **limits)],
             checkpointer=SqliteSaver(self._db),
         )
 
@@ -226,14 +228,12 @@ class Mem0(Subject):
     name, keeps_budget, largest = "mem0, infer=False", False, 10_000
 
     def __init__(self, folder: Path) -> None:
-        self._embeddings = embedding.Shared()
-        self._memory = embedding.mem0(folder, self._embeddings)
+        self._memory = embedding.mem0(folder, embedding.Shared(f"local:{embedding.MODEL}"))
 
     def load(self, history):
         embedding.preload(self._memory, history)
 
     def turn(self, messages):
-        self._embeddings.known.clear()
         found = self._memory.search(messages[0]["content"], filters={"user_id": "u"})
         self._memory.add(messages, user_id="u", infer=False)
         return [found["results"]]
