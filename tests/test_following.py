@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from threadkeep import Memory
+from threadkeep._engine import following
 from threadkeep._engine.following import Follower, fingerprint
 from threadkeep._log import Address, Row
 
@@ -13,6 +14,11 @@ def rows(history):
     """A word is a message: `S…` the system's, any other in capitals the assistant's, the rest the user's."""
     roles = ("system" if word[0] == "S" else "assistant" if word.isupper() else "user" for word in history.split())
     return [Row({"role": role, "content": word}, 1) for role, word in zip(roles, history.split(), strict=True)]
+
+
+def follow(follower, history, **options):
+    with follower.following(ADDRESS, history, **options) as (_, added):
+        return added
 
 
 def log(chat):
@@ -44,30 +50,32 @@ def log(chat):
 )
 def test_the_log_follows_the_client(memory, chat, stored, sent, expected):
     follower = Follower(memory._core)
-    follower.follow(ADDRESS, rows(stored))
-    follower.follow(ADDRESS, rows(sent))
+    follow(follower, rows(stored))
+    follow(follower, rows(sent))
     assert log(chat) == expected
-    assert follower.follow(ADDRESS, rows(sent)) == []
+    assert follow(follower, rows(sent)) == []
 
 
 def test_a_client_that_sends_only_new_messages_rewinds_nothing(memory, chat):
     follower = Follower(memory._core)
     for sent in ("S ok", "S ok A", "S ok", "S ok B", "S 好", "S 好 C"):
-        follower.follow(ADDRESS, rows(sent), partial=True)
+        follow(follower, rows(sent), partial=True)
     assert log(chat) == "S ok A ok B 好 C"
 
 
-def test_a_turn_reads_only_what_is_new_and_sees_other_writers(memory, chat):
-    read = []
-    follower = Follower(memory._core, lambda message: read.append(message["content"]) or message["content"].lower())
-    history = rows("a A b B c")
-    follower.follow(ADDRESS, history[:4])
-    follower.follow(ADDRESS, history[:4])
-    read.clear()
-    follower.follow(ADDRESS, history)
+def test_a_turn_reads_only_what_is_new_and_sees_other_writers(memory, chat, monkeypatch):
+    follower, history, read = Follower(memory._core), rows("a A b B c"), []
+    prints = [fingerprint(row.message) for row in history]
+    follow(follower, history[:4])
+    follow(follower, history[:4])
+    monkeypatch.setattr(
+        following, "fingerprint", lambda message: read.append(message["content"]) or fingerprint(message)
+    )
+    for _ in range(2):
+        follow(follower, history, prints=prints)
     assert read == ["c"]
     chat.clear()
-    follower.follow(ADDRESS, history)
+    follow(follower, history)
     assert log(chat) == "a A b B c"
 
 
@@ -88,5 +96,5 @@ def test_the_log_always_ends_as_the_client_does(histories):
     with Memory(":memory:") as memory:
         follower = Follower(memory._core)
         for history in histories:
-            follower.follow(ADDRESS, rows(" ".join(history)))
+            follow(follower, rows(" ".join(history)))
             assert memory.session("monday", "zhao").messages(last=1)[0]["content"] == history[-1]

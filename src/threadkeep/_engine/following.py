@@ -1,7 +1,7 @@
 """Making a session follow a client that sends its history again with every request."""
 
 import json
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from threadkeep._context.view import parsed_arguments
@@ -34,13 +34,13 @@ class _Seen:
     def __init__(self) -> None:
         self.version = (0, 0)
         self.ids: list[int] = []
-        self.prints: list[Hashable] = []
+        self.prints: list[bytes] = []
 
     @property
     def bytes(self) -> int:
         return 500 + 100 * len(self.ids)
 
-    def catch_up(self, reader: Reader, fingerprint: Callable[[Message], Hashable]) -> None:
+    def catch_up(self, reader: Reader) -> None:
         head = reader.head
         if self.version != (head.epoch, head.session):
             self.version, self.ids, self.prints = (head.epoch, head.session), [], []
@@ -57,38 +57,37 @@ class Follower:
     Two messages are the same to it if their `fingerprint` is.
     """
 
-    def __init__(self, core: Core, fingerprint: Callable[[Message], Hashable] = fingerprint) -> None:
-        self._core, self._fingerprint = core, fingerprint
+    def __init__(self, core: Core) -> None:
+        self._core = core
         self._seen = Cache(_Seen, _CACHE_BYTES)
 
-    def follow(self, address: Address, history: Sequence[Row], *, partial: bool = False) -> list[int]:
-        """Make the session end as `history` does, in one transaction, and return the ids of the entries added.
+    @contextmanager
+    def following(
+        self,
+        address: Address,
+        history: Sequence[Row],
+        *,
+        prints: list[bytes] | None = None,
+        partial: bool = False,
+        late: bool = False,
+    ) -> Iterator[tuple[Writer, list[Row]]]:
+        """A transaction in which the session ends as `history` does, and the rows that were added for that.
 
         Entries that the client has replaced or taken back are superseded. Those it has dropped from the start stay.
         A system message is a message like any other, so leave out one that changes with each request.
 
         Args:
             history: Valid rows, of which copies are stored.
+            prints: Their fingerprints, if the caller has them.
             partial: The client may be sending new messages alone, so only a history that repeats a reply can rewind.
+            late: The log may be ahead of `history`, so one that brings nothing new changes nothing.
         """
-        with self.following(address, history, partial=partial) as (_, added):
-            return [row.id for row in added]
-
-    @contextmanager
-    def following(
-        self, address: Address, history: Sequence[Row], *, partial: bool = False, late: bool = False
-    ) -> Iterator[tuple[Writer, list[Row]]]:
-        """The transaction of `follow` and the rows it added, for a caller with more to write.
-
-        The rows of `history` are left as they are but for their memo, so they can be used again. With `late`, the
-        log may be ahead of `history`, and one that brings nothing new changes nothing.
-        """
-        prints = [row.memo.get(self._fingerprint) or self._print(row) for row in history]
+        sent = [fingerprint(row.message) for row in history] if prints is None else prints
         with self._seen.holding(address, None) as seen:
 
             def planned(reader: Reader) -> Plan:
-                seen.catch_up(reader, self._fingerprint)
-                plan = _plan(seen.prints, prints, history, partial)
+                seen.catch_up(reader)
+                plan = _plan(seen.prints, sent, history, partial)
                 return plan._replace(keep=len(seen.ids)) if late and plan.known == len(history) else plan
 
             # Erasing costs more, so it is taken up only when it turns out to be needed.
@@ -101,12 +100,8 @@ class Follower:
                     eraser.rewind(seen.ids[plan.keep - 1] if plan.keep else 0)
                 yield writer, _append(writer, history[plan.known :])
 
-    def _print(self, row: Row) -> Hashable:
-        found = row.memo[self._fingerprint] = self._fingerprint(row.message)
-        return found
 
-
-def _plan(stored: list[Hashable], sent: list[Hashable], history: Sequence[Row], partial: bool) -> Plan:
+def _plan(stored: list[bytes], sent: list[bytes], history: Sequence[Row], partial: bool) -> Plan:
     if not sent or sent[: len(stored)] == stored:
         return Plan(len(stored), min(len(stored), len(sent)))
     opening = next((n for n, row in enumerate(history) if row.message["role"] not in INSTRUCTION_ROLES), len(sent))

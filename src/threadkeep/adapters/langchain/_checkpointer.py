@@ -1,7 +1,7 @@
 """`Checkpointer`: LangGraph's checkpoints, kept beside the log."""
 
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
@@ -28,7 +28,6 @@ from threadkeep._formats.merging import all_rows
 from threadkeep._log import Address, Row
 from threadkeep._memory import Memory
 from threadkeep._settled import settled
-from threadkeep._stores.writer import now
 from threadkeep.adapters.langchain._checkpoints import Checkpoints, config_of
 from threadkeep.adapters.langchain._known import Known
 from threadkeep.adapters.langchain._packing import KIND
@@ -36,6 +35,8 @@ from threadkeep.adapters.langchain._threads import address_of, name_of, threads_
 from threadkeep.errors import InputError
 
 _CHANNEL = "messages"
+
+Prints = list[bytes]  # Within the class, `list` is a method.
 
 
 class Checkpointer(BaseCheckpointSaver[int]):
@@ -90,8 +91,8 @@ class Checkpointer(BaseCheckpointSaver[int]):
         # A subgraph's messages join the log when they reach the graph above it.
         messages = checkpoint["channel_values"].get(_CHANNEL) if _CHANNEL in new_versions and not namespace else None
         with self._threads.holding(address) as known:
-            rows = self._rows(address, known, messages) if isinstance(messages, list) else []
-            with self._threads.follower.following(address, rows, late=True) as (writer, _):
+            rows, prints = self._history(address, known, messages)
+            with self._threads.follower.following(address, rows, prints=prints, late=True) as (writer, _):
                 checkpoints = Checkpoints(self.serde, writer, known)
                 checkpoints.put(namespace, parent, checkpoint, get_serializable_checkpoint_metadata(config, metadata))
                 if rows and parent and parent != checkpoint["id"]:
@@ -197,14 +198,12 @@ class Checkpointer(BaseCheckpointSaver[int]):
         with self._threads.holding(address) as known, self._core.store.reading(address) as reader:
             yield Checkpoints(self.serde, reader, known)
 
-    def _rows(self, address: Address, known: Known, messages: Sequence[Any]) -> Sequence[Row]:
+    def _history(self, address: Address, known: Known, messages: object) -> tuple[Sequence[Row], Prints]:
+        if not isinstance(messages, list):
+            return [], []
         with self._core.store.reading(address) as reader:
             known.catch_up(reader)
-        rows, at = [stored.row for stored in known.opening(messages)], now()
-        for message in messages[len(rows) :]:
-            with suppress(InputError):  # A state may hold anything. What is no message stays in the checkpoint.
-                rows.append(known.row(message, at))
-        return rows
+        return known.history(messages, strict=False)  # What is no message stays in the checkpoint.
 
     def _matching(
         self, config: RunnableConfig, wanted: dict[str, Any], before: str | None

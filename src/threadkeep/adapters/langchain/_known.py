@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext, suppress
 from functools import cached_property
 from operator import attrgetter
 from typing import Any
@@ -9,13 +10,15 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 from pydantic import BaseModel
 
-from threadkeep import _messages
+from threadkeep._engine.following import fingerprint
 from threadkeep._formats.langchain_messages import FORMAT
 from threadkeep._formats.merging import all_rows
 from threadkeep._json import clone
 from threadkeep._log import Row, digest
 from threadkeep._stores.reader import Reader
+from threadkeep._stores.writer import now
 from threadkeep.adapters.langchain._convert import from_row, to_row
+from threadkeep.errors import InputError
 
 # All that makes two messages equal.
 _PARTS: tuple[Callable[[Any], object], ...] = (type, attrgetter("__dict__"), attrgetter("__pydantic_extra__"))
@@ -35,6 +38,10 @@ class Stored:
         """Made of the content alone, so it is the same in any store that the entry is imported into."""
         row = self.row
         return digest(json.dumps(row.original if row.format == FORMAT else row.message, sort_keys=True))[:12].hex()
+
+    @cached_property
+    def print(self) -> bytes:
+        return fingerprint(self.row.message)
 
     def copy(self) -> BaseMessage:
         """The message, sharing no value that can be changed. Pydantic's own copy would be most of a turn's time."""
@@ -73,6 +80,9 @@ class Known:
         self.links: dict[bytes, tuple[bytes, list[bytes]]] = {}  # The checkpointer's lists.
         self.names = [b""]  # The checkpointer's name for each opening of `_run`, as far as it has needed them.
         self._run: list[Stored] = []
+        # Lists beside `_run`, which a step can slice without visiting each entry.
+        self._rows: list[Row] = []
+        self._prints: list[bytes] = []
         self._parts: list[list[object]] = [[] for _ in _PARTS]
 
     def catch_up(self, reader: Reader) -> None:
@@ -108,26 +118,43 @@ class Known:
             if not _equal(theirs := list(map(part, items[:same])), mine[:same]):
                 same = next(n for n in range(same) if not _equal(theirs[n], mine[n]))
         if same < len(items):
-            del self._run[same:], self.names[same + 1 :]
+            del self._run[same:], self._rows[same:], self._prints[same:], self.names[same + 1 :]
             self._parts = [mine[:same] for mine in self._parts]
         for item in items[same:]:
             stored = self.find(item)
             if not stored or type(item) is dict or stored.message.id != item.id:
                 break
             self._run.append(stored)
+            self._rows.append(stored.row)
+            self._prints.append(stored.print)
             for part, mine in zip(_PARTS, self._parts, strict=True):
                 mine.append(part(stored.message))
         return self._run[: len(items)]
 
-    def row(self, item: Any, at: int) -> Row:
-        """The row that stands for an item of a graph's state. Raises `InputError` if it is no message."""
-        stored = self.find(item)
-        if stored and (type(item) is dict or stored.message.id == item.id or stored.message.id is None):
-            return stored.row
-        if type(item) is dict and item.keys() == {"role", "content"} and item["role"] in ("user", "assistant"):
-            row = to_row(item, at)
-            return Row(_messages.check(item, "message"), at) if row.message == item else row
-        return to_row(item, at)
+    def history(self, items: Sequence[Any], *, strict: bool) -> tuple[list[Row], list[bytes]]:
+        """The rows that stand for a graph's messages, and their fingerprints.
+
+        An item that is no message is left out, or with `strict` raises `InputError`.
+        """
+        same, at = len(self.opening(items)), now()
+        rows, prints = self._rows[:same], self._prints[:same]
+        for item in items[same:]:
+            stored = self.find(item)
+            if stored and (type(item) is dict or stored.message.id in (item.id, None)):
+                rows.append(stored.row)
+                prints.append(stored.print)
+                continue
+            with nullcontext() if strict else suppress(InputError):
+                rows.append(_new_row(item, at))
+                prints.append(fingerprint(rows[-1].message))
+        return rows, prints
+
+
+def _new_row(item: Any, at: int) -> Row:
+    """A plain Chat dict needs no original beside it."""
+    row = to_row(item, at)
+    plain = type(item) is dict and item.keys() == {"role", "content"} and item["role"] in ("user", "assistant")
+    return Row(row.message, at) if plain and row.message == item else row
 
 
 def _equal(theirs: object, mine: object) -> bool:

@@ -15,7 +15,6 @@ from threadkeep._log import Address
 from threadkeep._messages import Message
 from threadkeep._records import Context
 from threadkeep._session import Session
-from threadkeep._stores.writer import now
 from threadkeep.adapters.langchain._convert import from_chat
 from threadkeep.adapters.langchain._known import Known, Stored
 from threadkeep.adapters.langchain._threads import Threads, address_of
@@ -60,14 +59,16 @@ class Prompter:
     def _follow(self, address: Address, known: Known, config: Mapping[str, Any], history: Sequence[Any]) -> None:
         with self.threads.core.store.reading(address) as reader:
             known.catch_up(reader)
-        rows, at = [stored.row for stored in known.opening(history)], now()
-        rows += [known.row(item, at) for item in history[len(rows) :]]
+        rows, prints = known.history(history, strict=True)
         # Without a checkpointer, or in a subgraph, the state may hold this run's messages alone.
         values = config["configurable"]
         saved = values.get(CONFIG_KEY_CHECKPOINTER) is not None and "|" not in values.get("checkpoint_ns", "")
         opens_the_log = bool(rows and rows[0].id and rows[0].original and not rows[0].position)
         resent = opens_the_log and getattr(history[0], "id", None) is not None
-        with self.threads.follower.following(address, rows, partial=not (saved or resent)) as (writer, _):
+        with self.threads.follower.following(address, rows, prints=prints, partial=not (saved or resent)) as (
+            writer,
+            _,
+        ):
             known.catch_up(writer)
 
 
