@@ -1,6 +1,7 @@
 import asyncio
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -239,3 +240,29 @@ def test_a_returned_message_has_all_the_state_that_pydantic_gives_one(memory):
     returned = graph.get_state(config()).values["messages"][-1]
     assert returned.__getstate__() == AIMessage(**reply.model_dump()).__getstate__()
     assert all(hasattr(returned, slot) for slot in BaseModel.__slots__)
+
+
+NOTED = [f"第{n}条：the spare key is under the blue flowerpot by the door" for n in range(6)]
+
+
+def noting_graph(memory):
+    class State(MessagesState):
+        notes: dict
+
+    def node(state):
+        if (asked := state["messages"][-1].content) == NOTED[-1]:
+            return {"messages": [AIMessage(interrupt("确定？"))]}
+        return echo(state) | {"notes": {"asked": asked, "draft": "草稿" * 100, "odd": {"\0threadkeep": 1}}}
+
+    return StateGraph(State).add_node(node).add_edge(START, "node").compile(checkpointer=Checkpointer(memory))
+
+
+def test_checkpoints_of_the_first_release_resume(memory):
+    """Never write this file again: add another when the format changes."""
+    memory.import_file(Path(__file__).parent / "fixtures" / "checkpoints-1.jsonl")
+    graph = noting_graph(memory)
+    assert len(list(graph.get_state_history(config()))) == 17
+    state = graph.invoke(Command(resume="好"), config())
+    assert contents(state["messages"][::2]) == NOTED
+    assert contents(state["messages"][-2:]) == [NOTED[-1], "好"]
+    assert state["notes"] == {"asked": NOTED[-2], "draft": "草稿" * 100, "odd": {"\0threadkeep": 1}}

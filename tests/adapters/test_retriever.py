@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from threadkeep.adapters.langchain import MemoryRetriever
+from threadkeep.adapters.langchain import ChatMessageHistory, MemoryRetriever
 from threadkeep.errors import InputError
 
 
@@ -48,3 +48,9 @@ def test_the_limit_is_set_once_or_for_one_call(memory):
 def test_it_needs_a_scope(memory):
     with pytest.raises(InputError, match="needs a scope"):
         MemoryRetriever(memory)
+
+
+@pytest.mark.parametrize("adapter", [MemoryRetriever, ChatMessageHistory])
+def test_a_path_in_place_of_a_memory_is_named(adapter):
+    with pytest.raises(InputError, match=r"memory is 'notes\.db'"):
+        adapter("notes.db", session="monday")
