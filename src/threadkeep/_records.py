@@ -76,7 +76,7 @@ class Context:
         summarized_through: Id of the last entry that `summary` covers.
         clipped: Ids of the entries sent in part; `None` stands for the `question` argument.
         left_out: How many of the session's messages are outside `window`.
-        history_tokens: The size of the whole session, in `cl100k_base` tokens.
+        history_tokens: The size of the whole session in `cl100k_base` tokens, without media and reasoning.
         degraded: One sentence for each thing that did not work as it should.
     """
 

@@ -44,7 +44,8 @@ def check(context, options, budget, tokenizer=None):
     body = [message for message in context.messages if message["role"] != "system"]
     if most and len(body) > most:  # Only the question and the newest step, with the reply to it, may be more.
         assert sum("tool_calls" in message for message in body) <= 1
-        assert sum(message["role"] != "tool" and message["content"] != "[Continue.]" for message in body) <= 3
+        spoken = [sent_text([message]) for message in body if message["role"] != "tool"]
+        assert sum(not text.startswith(("[Continue.]", "[Tool result]")) for text in spoken) <= 3
 
 
 def opened(random, memory, length, longest=300):

@@ -46,7 +46,7 @@ def test_reasoning_survives_a_restart_and_goes_to_those_who_need_it(store, provi
 @pytest.mark.parametrize("provider", legal.PROVIDERS)
 def test_a_message_that_only_calls_has_null_or_empty_content_by_provider(chat, provider):
     chat.add(TWO_TURNS)
-    assert sent(chat, provider)[1]["content"] == (None if provider in ("openai", "anthropic", "gemini") else "")
+    assert sent(chat, provider, TOOLS)[1]["content"] == (None if provider in ("openai", "anthropic", "gemini") else "")
 
 
 @pytest.mark.parametrize("provider", legal.PROVIDERS)
@@ -102,8 +102,25 @@ def test_a_prompt_does_not_end_with_the_assistant_where_that_is_refused(chat, pr
 @pytest.mark.parametrize("provider", ["mistral", "gemma"])
 def test_strict_templates_get_one_plain_reply_a_turn(chat, provider):
     chat.add([user("查"), calls("a"), result("a"), user("Well?"), assistant("稍等。"), assistant("Done."), user("好")])
-    contents = [message["content"] for message in sent(chat, provider)[3:]]
+    contents = [message["content"] for message in sent(chat, provider, TOOLS)[3:]]
     assert contents == ["[No reply was given.]", "Well?", "稍等。\n\nDone.", "好"]
+
+
+def test_gemma_without_tools_gets_calls_and_results_in_words(chat):
+    chat.add([user("查"), calls("a", "b"), result("a", "一"), result("b", "二"), user("Well?"), assistant("好了。")])
+    assert sent(chat, "gemma") == [
+        user("查"),
+        assistant("[Called look_up with {}]\n[Called look_up with {}]"),
+        user("[Tool result]\n一\n\n[Tool result]\n二\n\nWell?"),
+        assistant("好了。"),
+    ]
+
+
+def test_openais_cache_breakpoint_reaches_it_and_costs_nothing(chat):
+    part = {"type": "text", "text": "你好"}
+    chat.add(marked := user([part | {"prompt_cache_breakpoint": {"mode": "explicit"}}]))
+    assert (sent(chat, "openai"), sent(chat, "mistral")) == ([marked], [user([part])])
+    assert chat.context(budget=100, provider="openai").tokens == legal.size([user([part])])
 
 
 def test_gemma_gets_the_system_text_in_its_first_user_message(chat):

@@ -153,6 +153,7 @@ def _provider_faults(messages, body, provider, tools):
         "a call id not of nine characters": (("mistral",), not all(re.fullmatch("[a-zA-Z0-9]{9}", i) for i in ids)),
         "an unsigned step": (("gemini",), any("thought_signature" not in str(step[0]) for step in steps)),
         "broken alternation": (("mistral", "gemma"), any(a == b for a, b in pairwise(plain))),
+        "tool traffic without tools": (("gemma",), not tools and len(plain) < len(body)),
         "a system message": (("gemma",), len(body) < len(messages)),
     }
     return [rule for rule, (providers, broken) in rules.items() if provider in providers and broken]

@@ -92,7 +92,7 @@ class _Builder:
     def _assemble(self, layout: Layout) -> Prompt:
         preface = "\n".join(filter(None, [facts_text(layout.opening.relevant_facts), layout.quotation.text]))
         system, units = layout.opening.text(layout.summary_text), layout.earlier + layout.turn
-        items, added = sequence(system, units, preface, self._request.provider, self._request.count)
+        items, added = sequence(system, units, preface, self._request)
         tokens = PER_PROMPT + self._tools + sum([item.tokens for item in items])
         return Prompt(layout, items, tokens, self._tools, added)
 

@@ -16,10 +16,12 @@ class Provider:
     bound_thinking: bool = False  # Thinking is void once anything before it has changed.
     system: bool = True  # Otherwise the system text opens the first user message.
     alternate: bool = False  # User and assistant take strict turns, tool traffic aside.
+    calls_need_tools: bool = False  # A request without `tools` may meet a template that knows no tool traffic.
     ends_with_input: bool = False  # The last message cannot be the assistant's.
     no_text: str | None = ""  # The content of an assistant message that only calls tools.
     blank_text: bool = True  # A user message may be empty.
     unknown_fields: bool = True
+    part_fields: tuple[str, ...] = ()  # The provider's own fields of a content part, which are not unknown to it.
     names: Literal["any", "ascii", "none"] = "any"  # Those that a message may have in its `name` field.
     call_ids: Literal["any", "unique", "nine characters"] = "any"
     signed_calls: bool = False  # Each step of the open turn needs a thought signature.
@@ -28,7 +30,14 @@ class Provider:
 
 PORTABLE = Provider()
 PROVIDERS = {
-    "openai": Provider(reasoning="never", no_text=None, unknown_fields=False, names="ascii", call_ids="unique"),
+    "openai": Provider(
+        reasoning="never",
+        no_text=None,
+        unknown_fields=False,
+        part_fields=("prompt_cache_breakpoint",),
+        names="ascii",
+        call_ids="unique",
+    ),
     "deepseek": Provider(reasoning="with tools", reasoning_field="reasoning_content"),
     "anthropic": Provider(bound_thinking=True, ends_with_input=True, no_text=None, blank_text=False, call_ids="unique"),
     "gemini": Provider(reasoning="never", no_text=None, signed_calls=True),
@@ -42,7 +51,7 @@ PROVIDERS = {
         names="none",
         call_ids="nine characters",
     ),
-    "gemma": Provider(reasoning="never", system=False, alternate=True),
+    "gemma": Provider(reasoning="never", system=False, alternate=True, calls_need_tools=True),
 }
 
 

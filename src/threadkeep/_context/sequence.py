@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from threadkeep._context.providers import Provider
+from threadkeep._context.request import Request
 from threadkeep._context.units import Item, Unit, invented
-from threadkeep._messages import Message
+from threadkeep._messages import Message, call_parts, text_of
 from threadkeep._tokens import Count
 
 _NO_REPLY = "[No reply was given.]"
@@ -17,10 +18,9 @@ _CALL_IDS = {"unique": re.compile(r"[A-Za-z0-9_-]{1,40}"), "nine characters": re
 _ASCII_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
-def sequence(
-    system: str, units: Iterable[Unit], preface: str, provider: Provider, count: Count
-) -> tuple[list[Item], int]:
+def sequence(system: str, units: Iterable[Unit], preface: str, request: Request) -> tuple[list[Item], int]:
     """The messages to send, and the tokens that `preface` adds by opening the last user message."""
+    provider, count = request.provider, request.count
     items = _merged([item for unit in units for item in unit.items], "user", _one_user_message, count)
     if provider.names != "any":
         items = [_with_legal_name(item, provider, count) if "name" in item.message else item for item in items]
@@ -29,6 +29,8 @@ def sequence(
         last = next(n for n in reversed(range(len(items))) if items[n].message["role"] == "user")
         plain, items[last] = items[last], _prefixed(preface, items[last], count)
         added = items[last].tokens - plain.tokens
+    if provider.calls_need_tools and not request.tools:
+        items = _merged([_in_words(item, count) for item in items], "user", _one_user_message, count)
     if provider.alternate:
         items = _with_replies(_merged(items, "assistant", _one_message, count), count)
     if provider.ends_with_input and items and items[-1].message["role"] == "assistant":
@@ -97,6 +99,17 @@ def _with_legal_name(item: Item, provider: Provider, count: Count) -> Item:
         return item
     nameless = {key: value for key, value in item.message.items() if key != "name"}
     return invented(_user(_signed(item.message)) if nameless["role"] == "user" else nameless, count)
+
+
+def _in_words(item: Item, count: Count) -> Item:
+    """A call as the assistant's text, and a result as the user's."""
+    message = item.message
+    if message["role"] == "tool":
+        return invented(_user(f"[Tool result]\n{text_of(message)}"), count)
+    if "tool_calls" not in message:
+        return item
+    called = ["[Called {} with {}]".format(*call_parts(call)) for call in message["tool_calls"]]
+    return invented({"role": "assistant", "content": "\n".join(filter(None, [text_of(message), *called]))}, count)
 
 
 def _with_replies(items: list[Item], count: Count) -> list[Item]:

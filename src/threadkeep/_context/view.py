@@ -121,7 +121,7 @@ def _part(part: dict[str, Any], role: str, provider: Provider) -> dict[str, Any]
         return part
     if part["type"] not in part:  # Another API's form, of which nothing would be left.
         return placeholder(part)
-    return {key: value for key, value in part.items() if key in ("type", part["type"])}
+    return {key: value for key, value in part.items() if key in ("type", part["type"], *provider.part_fields)}
 
 
 def _sendable(value: Any) -> Any:
