@@ -11,6 +11,7 @@ Message = dict[str, Any]
 
 ROLES = ("system", "developer", "user", "assistant", "tool")
 INSTRUCTION_ROLES = ("system", "developer")
+CACHE_MARKERS = ("cache_control", "prompt_cache_breakpoint")
 REASONING_TEXT = ("reasoning_content", "reasoning")
 REASONING_BLOCKS = ("thinking_blocks", "reasoning_details")
 REASONING_PARTS = ("thinking", "redacted_thinking", "reasoning")

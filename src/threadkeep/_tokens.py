@@ -13,7 +13,7 @@ from threadkeep._checks import shown
 from threadkeep._extras import needs
 from threadkeep._json import dumps, sendable
 from threadkeep._media import MEDIA, media_tokens
-from threadkeep._messages import Message, call_fields, call_parts, text_of
+from threadkeep._messages import CACHE_MARKERS, Message, call_fields, call_parts, text_of
 from threadkeep.errors import InputError
 
 Count = Callable[[str], int]
@@ -22,8 +22,7 @@ PER_MESSAGE = 4  # Three tokens of framing, and the role.
 PER_PROMPT = 3  # The opening of the reply.
 
 # Ids, signatures and cache markers steer the provider; they are not text for the model.
-_CACHE_MARKERS = ("cache_control", "prompt_cache_breakpoint")
-_FREE = frozenset({"role", "type", "id", "index", "tool_call_id", "extra_content", "signature", *_CACHE_MARKERS})
+_FREE = frozenset({"role", "type", "id", "index", "tool_call_id", "extra_content", "signature", *CACHE_MARKERS})
 _COUNTED = _FREE | {"content", "name", "tool_calls"}
 
 # tiktoken's pattern overflows its stack on a million spaces, and others take gigabytes for a long text.

@@ -123,6 +123,17 @@ def test_openais_cache_breakpoint_reaches_it_and_costs_nothing(chat):
     assert chat.context(budget=100, provider="openai").tokens == legal.size([user([part])])
 
 
+@pytest.mark.parametrize(("marked_tools", "kept"), [(0, "3456"), (1, "456"), (4, "")])
+def test_a_request_has_at_most_four_cache_controls_and_the_log_keeps_all(chat, marked_tools, kept):
+    marker = {"cache_control": {"type": "ephemeral"}}
+    for n in "123456":
+        chat.add([user([{"type": "text", "text": n} | marker]), assistant("好")])
+    messages = chat.context(budget=2000, tools=[TOOLS[0] | marker] * marked_tools).messages
+    assert "".join(m["content"][0]["text"] for m in messages[::2] if "cache_control" in m["content"][0]) == kept
+    assert str(chat.messages()).count("cache_control") == 6
+    assert str(chat.context(budget=2000).messages).count("cache_control") == 4
+
+
 def test_gemma_gets_the_system_text_in_its_first_user_message(chat):
     chat.add(user("你好"))
     assert sent(chat, "gemma", system="Be brief.") == [user("Be brief.\n\n你好")]

@@ -166,6 +166,25 @@ class TestFaithfulness:
         assert request.headers["authorization"] == "Bearer sk-secret"
         assert not [name for name in request.headers if "threadkeep" in name]
 
+    def test_a_cache_marker_on_the_system_message_is_kept_before_older_ones(self, proxy, scripted):
+        def marked(role, text):
+            return {"role": role, "content": [{"type": "text", "text": text, "cache_control": {"type": "ephemeral"}}]}
+
+        for text in "一二三四五":
+            ask(proxy, marked("system", "Be brief."), marked("user", text), headers=NEW)
+        sent = [message for message in scripted.requests[-1].messages if "cache_control" in str(message)]
+        assert sent == [marked("system", "Be brief."), *(marked("user", text) for text in "三四五")]
+
+    def test_the_schema_of_the_reply_counts_against_the_budget(self, proxy, scripted):
+        talk = [f"Some talk about nothing, number {n}." for n in range(401)]
+        form = {"type": "json_schema", "json_schema": {"name": "a", "description": "word " * 250, "schema": {}}}
+        ask(proxy, *talk)
+        ask(proxy, *talk, response_format=form)
+        plain, formed = scripted.requests
+        assert formed.body["response_format"] == form
+        assert "tools" not in formed.body
+        assert len(formed.messages) < len(plain.messages)
+
     def test_a_stream_arrives_byte_for_byte(self, proxy, scripted):
         chunks = [chunk(content="你"), {"odd": 1}, chunk("stop"), chunk() | {"choices": [], "usage": {"n": 1}}]
         scripted.script(Say(chunks=chunks))

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from threadkeep._context.build import Prompt
+from threadkeep._context.markers import drop_surplus_markers
 from threadkeep._context.opening import facts_text, system_tokens
 from threadkeep._context.request import Request
 from threadkeep._context.units import INVENTED
@@ -29,8 +30,10 @@ def report(prompt: Prompt, request: Request, head: Head, degraded: list[str]) ->
     }
     parts["window"] = prompt.tokens - sum(parts.values())
     sent_summary = layout.summary if layout.summary_text else None
+    messages = [clone(item.message) for item in prompt.items]
+    drop_surplus_markers(messages, request.tools)
     return Context(
-        messages=[clone(item.message) for item in prompt.items],
+        messages=messages,
         tokens=prompt.tokens,
         budget=None if request.budget == END else request.budget,
         parts=parts,

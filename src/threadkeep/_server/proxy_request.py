@@ -9,6 +9,7 @@ from fastapi import Request
 from starlette.exceptions import HTTPException
 
 from threadkeep._checks import identifier, shown, tools
+from threadkeep._context.markers import markers_of
 from threadkeep._json import decode
 from threadkeep._messages import INSTRUCTION_ROLES, Message, checked, text_of
 from threadkeep.errors import InputError
@@ -39,8 +40,9 @@ class Completion:
 
     fields: dict[str, Any]
     system: str
+    system_markers: dict[str, Any]
     messages: list[Message]
-    tools: list[dict[str, Any]] | None
+    schemas: list[dict[str, Any]]  # Of the tools and of the reply: the model reads both.
 
 
 def naming_of(request: Request) -> Naming | None:
@@ -69,9 +71,14 @@ def completion_of(body: bytes) -> Completion:
     messages = [message for message in given if message["role"] not in INSTRUCTION_ROLES]
     if not messages:
         raise InputError("The request has no message to answer. Send one besides the system message.")
-    system = "\n\n".join(text_of(message) for message in given if message["role"] in INSTRUCTION_ROLES)
-    schemas = fields.get("tools") or fields.get("functions")
-    return Completion(fields | {"messages": None}, system, messages, tools(schemas) if schemas else None)
+    instructions = [message for message in given if message["role"] in INSTRUCTION_ROLES]
+    system, schemas = (
+        "\n\n".join(map(text_of, instructions)),
+        tools(fields.get("tools") or fields.get("functions") or []),
+    )
+    if isinstance(form := fields.get("response_format"), dict) and "json_schema" in form:
+        schemas += tools([form])
+    return Completion(fields | {"messages": None}, system, markers_of(instructions), messages, schemas)
 
 
 def _id(request: Request, kind: str, in_path: bytes | None) -> str | None:

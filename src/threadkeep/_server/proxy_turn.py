@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
+from threadkeep._context.markers import drop_surplus_markers
 from threadkeep._engine.core import measure
 from threadkeep._engine.following import Follower, fingerprint
 from threadkeep._log import Address, Row
@@ -119,12 +120,16 @@ class Turn:
         return self._memory.session(self._address.session, self._address.user).context(
             budget=budget,
             system=self._request.system,
-            tools=self._request.tools,
+            tools=self._request.schemas,
             provider=self._settings.provider,
         )
 
     def _upstream_body(self) -> bytes:
-        return to_json(self._request.fields | {"messages": self._prompt.messages})
+        request, messages = self._request, self._prompt.messages
+        if request.system_markers and messages[0]["role"] == "system":
+            messages[0]["content"] = [{"type": "text", "text": messages[0]["content"], **request.system_markers}]
+            drop_surplus_markers(messages, request.schemas)
+        return to_json(request.fields | {"messages": messages})
 
     def _keep(self, reply: Reply) -> None:
         """Of several replies to one message the last whole one is live, and the others are superseded."""
