@@ -1,6 +1,7 @@
 """`ChatMessageHistory` under the real `RunnableWithMessageHistory`."""
 
 import asyncio
+import json
 import threading
 
 import pytest
@@ -157,3 +158,16 @@ def test_a_message_that_cannot_be_stored_stores_none_of_its_batch(memory):
     with pytest.raises(InputError, match="not a message"):
         history.add_messages([HumanMessage("Hi"), 7])
     assert history.messages == []
+
+
+def test_an_imported_message_that_langchain_would_refuse_is_read_from_its_chat_form(memory, tmp_path):
+    items = [
+        {"type": "human", "content": "天气？"},
+        {"type": "ai", "content": None, "tool_calls": [{"name": "weather", "args": {}}]},
+        {"type": "tool", "name": "weather", "content": "晴"},
+    ]
+    (tmp_path / "old.json").write_text(json.dumps(items))
+    memory.import_file(tmp_path / "old.json", session="old")
+    asked, call, result = ChatMessageHistory(memory, session="old").messages
+    assert (asked.text, result.text) == ("天气？", "晴")
+    assert result.tool_call_id == call.tool_calls[0]["id"]

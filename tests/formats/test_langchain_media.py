@@ -2,7 +2,8 @@ import pytest
 from langchain_core.messages import HumanMessage, convert_to_openai_data_block, message_to_dict
 from langchain_core.messages.content import create_audio_block, create_file_block, create_video_block
 
-from threadkeep._formats.langchain_messages import from_row, to_row
+from threadkeep._formats.langchain_messages import to_row
+from threadkeep.adapters.langchain._convert import from_row
 
 DATA = "UklG" * 10_000
 
@@ -20,7 +21,7 @@ DATA = "UklG" * 10_000
 def test_audio_and_files_become_the_parts_that_langchain_would_send(block):
     row = to_row(message_to_dict(HumanMessage([block])), 0)
     assert row.message["content"] == [convert_to_openai_data_block(block)]
-    assert from_row(row)["data"]["content"] == [block]
+    assert from_row(row).content == [block]
 
 
 def test_a_video_costs_as_media_and_not_as_text(chat):

@@ -6,13 +6,14 @@ from datetime import timedelta
 
 import pytest
 from langchain_core.load import dumpd
-from langchain_core.messages import AIMessage, AIMessageChunk, HumanMessage, message_to_dict, messages_from_dict
+from langchain_core.messages import AIMessage, AIMessageChunk, HumanMessage, message_to_dict
 
 from tests.support import legal
 from tests.support.messages import assistant, calls, result, system, user
 from tests.support.transfers import NOON, SAMPLES, everything, sample
 from threadkeep._formats import langchain_messages, scanning
 from threadkeep._log import Address, Row
+from threadkeep.adapters.langchain._convert import from_row
 
 FORMATS = {
     "chatgpt.json": "chatgpt",
@@ -114,7 +115,7 @@ def test_langchain_python_keeps_originals_that_langchain_loads_as_whole_messages
     with memory._core.store.reading(Address(None, chat.id)) as reader:
         rows = reader.rows()
     assert [row.original for row in rows] == sample("langchain-python.json")
-    assert type(messages_from_dict([langchain_messages.from_row(row) for row in rows])[4]) is AIMessage
+    assert type(from_row(rows[4])) is AIMessage
 
 
 @pytest.mark.parametrize("serialise", [message_to_dict, dumpd])
@@ -135,7 +136,7 @@ def test_chat_messages_go_through_langchain_and_back():
         calls("c", arguments='{"a":1}', reasoning_content="想") | {"content": ""},
         result("c"),
     ]
-    loaded = messages_from_dict([langchain_messages.from_row(Row(message, 0)) for message in messages])
+    loaded = [from_row(Row(message, 0)) for message in messages]
     assert [langchain_messages.to_chat(message_to_dict(each)) for each in loaded] == messages
 
 

@@ -6,7 +6,7 @@ from threadkeep import _messages
 from threadkeep._checks import shown
 from threadkeep._context.view import parsed_arguments
 from threadkeep._formats.conversation import Record, expect, part, records, tool_call
-from threadkeep._json import clone, plain
+from threadkeep._json import plain
 from threadkeep._log import Row
 from threadkeep._messages import Message
 from threadkeep.errors import InputError
@@ -22,11 +22,6 @@ def to_row(item: Record, at: int) -> Row:
     """A log entry that has the Chat form as its message, and keeps `item` as its original."""
     original = plain(item, "message")
     return Row(to_chat(original), at, format=FORMAT, original=original)
-
-
-def from_row(row: Row) -> Record:
-    """What `messages_from_dict` takes: the entry's original if it has one, and never a chunk."""
-    return normalized(clone(row.original)) if row.format == FORMAT else from_chat(clone(row.message))
 
 
 def normalized(item: Record) -> Record:

@@ -1,5 +1,6 @@
 """LangChain messages, to and from log entries."""
 
+from contextlib import suppress
 from typing import Any
 
 from langchain_core.messages import BaseMessage, convert_to_messages, message_chunk_to_message, messages_from_dict
@@ -36,7 +37,11 @@ def to_row(message: Any, at: int | None = None) -> Row:
 
 def from_row(row: Row) -> BaseMessage:
     """The message that `to_row` was given, or the LangChain form of any other entry."""
-    return messages_from_dict([langchain_messages.from_row(row)])[0]
+    if row.format == langchain_messages.FORMAT:
+        # An import takes originals that LangChain itself refuses, such as a tool's result with no call id.
+        with suppress(InputError, ValueError, TypeError, KeyError, AttributeError):
+            return messages_from_dict([langchain_messages.normalized(clone(row.original))])[0]
+    return from_chat(row.message)
 
 
 def from_chat(message: Message) -> BaseMessage:
