@@ -1,7 +1,7 @@
 """Checks of the arguments that the public calls share."""
 
 import reprlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
@@ -76,3 +76,9 @@ def tools(value: object) -> list[dict[str, Any]]:
     if not (isinstance(checked, list) and all(isinstance(schema, dict) for schema in checked)):
         raise InputError(f"tools is {shown(value)}. Pass a list of tool schemas, each a dict.")
     return checked
+
+
+def progress(value: Callable[[int, int], object] | None) -> Callable[[int, int], object]:
+    if value is not None and not callable(value):
+        raise InputError(f"progress is {shown(value)}. Pass a function of (done, total).")
+    return (lambda done, total: None) if value is None else value

@@ -191,9 +191,7 @@ class Memory:
 
         `progress` is called with the steps done and their total, possibly from another thread.
         """
-        if progress is not None and not callable(progress):
-            raise InputError(f"progress is {_checks.shown(progress)}. Pass a function of (done, total).")
-        self._core.reindex(progress or (lambda done, total: None))
+        self._core.reindex(_checks.progress(progress))
 
     def flush(self) -> bool:
         """Finish the work that runs behind the calls. Returns False if some of it failed and is still due."""

@@ -45,7 +45,7 @@ def test_a_store_moves_through_a_file():
     assert (report["sessions"], report["messages"], report["skipped"]) == (3, 7, [])
     run("import", "all.jsonl", "--store", "jsonl:moved")
     assert run("export", "--everyone", "--store", "jsonl:moved").stdout_bytes == Path("all.jsonl").read_bytes()
-    assert "own folder" in run("export", "moved/x.jsonl", "--store", "jsonl:moved", status=2).stderr
+    assert "own folder" in run("export", "moved/x.jsonl", "--store", "jsonl:moved", status=1).stderr
 
 
 def test_export_says_whose_data_it_left_out_and_writes_no_empty_file():

@@ -49,6 +49,16 @@ def test_an_export_does_not_replace_a_database(tmp_path):
                 memory.export(tmp_path / name)
 
 
+def test_an_export_does_not_replace_a_file_of_a_folder_store(tmp_path):
+    with Memory(f"jsonl:{tmp_path}") as memory:
+        memory.session("s").add(user("你好"))
+        [log] = tmp_path.rglob("*.jsonl")
+        before = log.read_bytes()
+        with pytest.raises(InputError, match="own folder"):
+            memory.export(log, format="markdown")
+        assert log.read_bytes() == before
+
+
 def test_another_thread_can_write_in_the_middle_of_an_export(store):
     with Memory(store) as memory:
         memory.session("s", user="zhao").add(exchanges(5))

@@ -1,6 +1,5 @@
 """`threadkeep import` and `threadkeep export`."""
 
-import os
 import sys
 from datetime import datetime
 from pathlib import Path
@@ -17,7 +16,6 @@ from threadkeep._cli.terminal import one_line
 from threadkeep._formats.exporting import FORMATS
 from threadkeep._formats.reports import Skipped
 from threadkeep._memory import Memory
-from threadkeep._open import locate
 
 _MOST_SHOWN = 20
 
@@ -78,9 +76,6 @@ def export(
     user, session = options.unless_everyone(user, session)
     piped = file == "-"
     with open_existing(store) as memory, bar("Exporting") as progress:
-        kind, folder, _ = locate(store)
-        if kind == "jsonl" and folder and not piped and _real(file).is_relative_to(_real(folder)):
-            raise click.BadParameter("it is inside the store's own folder. Choose another place.", param_hint="FILE")
         report = memory.export(
             sys.stdout.buffer if piped else file,
             format=format,
@@ -98,10 +93,6 @@ def export(
     sessions = counted(report.sessions, "session")
     click.echo(f"Exported {counted(report.messages, 'message')}{facts} from {sessions}.", err=piped)
     _show_skipped(report.skipped)
-
-
-def _real(path: str | Path) -> Path:
-    return Path(os.path.expanduser(path)).resolve()  # noqa: PTH111 (it does not raise)
 
 
 def _show_skipped(skipped: list[Skipped]) -> None:

@@ -18,7 +18,7 @@ _SQLITE = b"SQLite format 3\0"
 
 
 @contextmanager
-def destination(target: Target) -> Iterator[IO[bytes]]:
+def destination(target: Target, store_folder: Path | None) -> Iterator[IO[bytes]]:
     """A private file that can be rewound, and that becomes `target` if the block ends well."""
     if not isinstance(target, str | os.PathLike):
         if isinstance(target, io.TextIOBase) or not hasattr(target, "write"):
@@ -30,6 +30,8 @@ def destination(target: Target) -> Iterator[IO[bytes]]:
     if "\0" in str(path):
         raise InputError(f"target is {shown(target)}. Pass a path with no NUL in it.")
     try:
+        if store_folder and path.resolve().is_relative_to(store_folder.resolve()):
+            raise InputError(f"{str(path)!r} is inside the store's own folder. Choose another place.")
         if path.exists() and not path.is_file():  # A pipe or a device must be written to, not replaced.
             with path.open("wb") as stream, _spooled(stream) as file:
                 yield file

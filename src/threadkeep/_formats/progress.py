@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 
-from threadkeep._checks import shown
-from threadkeep.errors import InputError
+from threadkeep import _checks
 
 Progress = Callable[[int, int], object]
 
@@ -14,18 +13,15 @@ class Meter:
     """Calls `progress` with the steps done and their total, about a thousand times at most."""
 
     def __init__(self, progress: Progress | None, total: int) -> None:
-        if progress is not None and not callable(progress):
-            raise InputError(f"progress is {shown(progress)}. Pass a function of (done, total).")
-        self._progress, self._total = progress, total
+        self._progress, self._total = _checks.progress(progress), total
         self._done = self._next = 0
         self.advance(0)
 
     def advance(self, steps: int) -> None:
         self._done += steps
-        if self._progress and self._next <= self._done < self._total:
+        if self._next <= self._done < self._total:
             self._next = self._done + self._total // _REPORTS + 1
             self._progress(self._done, self._total)
 
     def finish(self) -> None:
-        if self._progress:
-            self._progress(self._total, self._total)
+        self._progress(self._total, self._total)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from threadkeep._json import to_text
 from threadkeep._log import Address, Head
@@ -12,6 +13,9 @@ from threadkeep._stores.writer import Writer
 
 
 class Store:
+    folder: Path | None = None
+    """Where every file is the store's own, if it has such a place."""
+
     def __init__(self, database: Database) -> None:
         self.database = database
 
