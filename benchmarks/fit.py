@@ -1,8 +1,10 @@
 """Fit the ranker's weights, and measure what each signal is worth.
 
-    python -m benchmarks.fit LOCOMO.json LONGMEMEVAL.json ... [--embedder SPEC] [--ablate]
+    python -m benchmarks.fit LOCOMO.json LONGMEMEVAL.json ... [--embedder SET=SPEC ...] [--ablate]
 
-The bundled Chinese set is always included. Paste the printed weights into `_recall/weights.py`.
+A set is named after its file. The bundled one, `chinese`, is always included.
+The embedding signals are fitted last, on the sets that are given an embedder.
+Paste the printed weights into `_recall/weights.py`.
 """
 
 import argparse
@@ -20,7 +22,7 @@ from threadkeep._recall.rank import Ranking, measure, rank
 from threadkeep._recall.weights import WEIGHTS
 
 NAMES = [signal.__name__ for signal in WEIGHTS]
-VECTOR = np.array([signal in (signals.meaning, signals.meaning_before) for signal in WEIGHTS])
+VECTOR = np.array([signal in (signals.meaning, signals.paraphrase, signals.meaning_around) for signal in WEIGHTS])
 ROOM = 1945  # What a 2,000-token prompt leaves after the question and the framing.
 RIDGE = np.full(len(NAMES), 0.003)
 # Nearly all labelled evidence is the user's. Held back, so that a reply or a tool result can still win.
@@ -116,16 +118,16 @@ def held_out(sets: Sets, weights: np.ndarray) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("files", type=Path, nargs="+")
-    parser.add_argument("--embedder", help="also fit the embedding signals, on the first file")
+    parser.add_argument("--embedder", nargs="+", default=[], metavar="SET=SPEC")
     parser.add_argument("--ablate", action="store_true", help="refit without each signal in turn")
     args = parser.parse_args()
-    loaded = {path.name.split(".")[0]: cases(public.load(path)) for path in args.files}
-    loaded["chinese"] = cases(chinese.histories())
-    embedded = cases(public.load(args.files[0]), args.embedder) if args.embedder else []
-    report(loaded, embedded, ablate=args.ablate)
+    histories = {path.name.split(".")[0]: public.load(path) for path in args.files} | {"chinese": chinese.histories()}
+    embedders = dict(each.split("=", 1) for each in args.embedder)
+    embedded = {name: cases(histories[name], spec) for name, spec in embedders.items()}
+    report({name: cases(each) for name, each in histories.items()}, embedded, ablate=args.ablate)
 
 
-def report(loaded: dict[str, list[Case]], embedded: list[Case], *, ablate: bool) -> None:
+def report(loaded: dict[str, list[Case]], embedded: dict[str, list[Case]], *, ablate: bool) -> None:
     sets = {name: [sample(case) for case in each] for name, each in loaded.items()}
     weights = fit(sets, ~VECTOR, np.array(list(WEIGHTS.values())) * VECTOR)
     print("| | " + " | ".join(sets) + " | Loss |\n" + "|---" * (len(sets) + 2) + "|")
@@ -136,9 +138,9 @@ def report(loaded: dict[str, list[Case]], embedded: list[Case], *, ablate: bool)
             others = np.array(NAMES) != name
             row(f"Without `{name}`", sets, fit(sets, others & ~VECTOR, weights * others))
     if embedded:
-        with_vectors = {"embedded": [sample(case, vectors=True) for case in embedded]}
+        with_vectors = {name: [sample(case, vectors=True) for case in each] for name, each in embedded.items()}
         weights = fit(with_vectors, VECTOR, weights)
-        row("First file, with embeddings", with_vectors, weights)
+        row(f"With embeddings: {', '.join(embedded)}", with_vectors, weights)
     print(*(f"    signals.{name}: {weight:.2f}," for name, weight in zip(NAMES, weights, strict=True)), sep="\n")
     print(f"BIAS = {bias(sets, weights):.1f}")
 

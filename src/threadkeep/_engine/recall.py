@@ -122,6 +122,7 @@ class Recaller:
                 return None
             ranked = Precedence(ranking, candidates)
         ranked.fullest_match()
+        ranked.nearest_meaning()
         ranked.within_period()
         ranked.correction(partial(self._texts, head))
         return ranked

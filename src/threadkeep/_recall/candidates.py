@@ -103,6 +103,13 @@ class Candidates:
         return shares
 
     @cached_property
+    def nearness(self) -> Array:
+        """Cosines of `around`, scaled from the last that the index returned to the first: ranges differ by model."""
+        documents, cosines = self.similar
+        floor = min(cosines.min(), cosines.max() - 0.05)
+        return self.spread(documents, (cosines - floor) / (cosines.max() - floor), self.around)
+
+    @cached_property
     def frequencies(self) -> Array:
         """How often each term is in each of `around`: terms by places by documents."""
         postings, around = self.matches.postings, self.around.ravel()

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from threadkeep._recall.block import Array
-from threadkeep._recall.candidates import Candidates
+from threadkeep._recall.candidates import REACH, Candidates
 from threadkeep._recall.documents import MOST_INDEXED, Trait
 from threadkeep._recall.matching import weighted
 from threadkeep._recall.rank import Ranking
@@ -45,6 +45,7 @@ class Precedence:
         self._seconds = c.seconds
         self._traits = c.column("traits")
         self._speakers = c.column("speaker")
+        self._nearness = c.nearness[REACH] if len(c.similar[0]) else np.zeros(1)
         # A question that names a time or a speaker is not decided by its words alone.
         self._by_words = not (c.query.periods or c.query.speakers)
 
@@ -69,6 +70,11 @@ class Precedence:
             self.sure.append(place)
             if not nearly[self.ranking.chances.argmax()]:
                 self._lift("fullest_match", np.array([place]))
+
+    def nearest_meaning(self) -> None:
+        """Where no message has any of the question's terms, the nearest in meaning beats the rest, whoever wrote it."""
+        if self._by_words and self._nearness.any() and not self._covered.any():
+            self._lift("nearest_meaning", np.lexsort((self.ranking.chances, self._nearness))[-1:])
 
     def within_period(self) -> None:
         """A match written in the named period beats one written just outside it, unless that one speaks of it."""

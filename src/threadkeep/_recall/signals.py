@@ -151,20 +151,16 @@ def recency(c: Candidates) -> Array:
     return found
 
 
-def _similarity(c: Candidates, shift: int) -> Array | float:
-    """Cosines, scaled from the last that the index returned to the first: their range differs by model."""
-    documents, cosines = c.similar
-    if not len(documents):
-        return 0.0
-    floor = min(cosines.min(), cosines.max() - 0.05)
-    return c.spread(documents, _relative(cosines - floor), c.around[REACH + shift])
-
-
 def meaning(c: Candidates) -> Array | float:
     """Its embedding is near the question's."""
-    return _similarity(c, 0) ** 0.5
+    return c.nearness[REACH] ** 0.5 if len(c.similar[0]) else 0.0
 
 
-def meaning_before(c: Candidates) -> Array | float:
-    """The embedding of the message before it is."""
-    return _similarity(c, -1)
+def paraphrase(c: Candidates) -> Array | float:
+    """It is near although its words do not match, so the signals of words have missed it."""
+    return c.nearness[REACH] * (1 - c.relative_scores[REACH]) if len(c.similar[0]) else 0.0
+
+
+def meaning_around(c: Candidates) -> Array | float:
+    """The five messages around it are near."""
+    return c.nearness.mean(0) if len(c.similar[0]) else 0.0

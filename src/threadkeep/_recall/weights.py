@@ -24,7 +24,8 @@ WEIGHTS: dict[signals.Signal, float] = {
     signals.new_words: 0.59,
     signals.length: -0.81,
     signals.recency: 0.91,
-    signals.meaning: 0.95,
-    signals.meaning_before: 0.91,
+    signals.meaning: 0.44,
+    signals.paraphrase: 2.34,
+    signals.meaning_around: 1.67,
 }
 BIAS = -14.0

@@ -1,0 +1,38 @@
+"""What comes first when an embedder joins the words."""
+
+import math
+from itertools import permutations
+
+import pytest
+
+from tests.support.embedders import Model, say
+from tests.support.messages import assistant, user
+from threadkeep import Embedder, Memory
+
+
+@pytest.fixture
+def memory():
+    with Memory(":memory:", embedder=Embedder(Model(dimensions=256), timeout=30)) as opened:
+        yield opened
+
+
+@pytest.mark.parametrize("texts", list(permutations(["我养了一只小狗", "四月要报税", "We fly to Rome"])))
+def test_the_only_match_by_meaning_comes_first_wherever_it_stands(memory, texts):
+    say(memory, *texts)
+    assert memory.flush()
+    assert memory.search("taxes", user="zhao")[0].text == "四月要报税"
+
+
+def test_a_reply_that_matches_by_meaning_beats_the_users_unrelated_news(memory):
+    memory.session("monday", "zhao").add([user("我今天刚刚搬进了杭州西湖边的新家"), assistant("记得报税")])
+    assert memory.flush()
+    best = memory.search("taxes", user="zhao")[0]
+    assert (best.text, "nearest_meaning" in best.reasons) == ("记得报税", True)
+    assert sum(best.reasons.values()) == pytest.approx(math.log(best.score / (1 - best.score)), abs=0.02)
+
+
+def test_a_message_with_the_words_stays_ahead_of_one_that_is_only_as_near(memory):
+    say(memory, "My taxes are due in April")
+    say(memory, "我四月要报税", session="tuesday")
+    assert memory.flush()
+    assert memory.search("When are my taxes due?", user="zhao")[0].text == "My taxes are due in April"
