@@ -1,7 +1,6 @@
 """The one embedding model that every method shares, and mem0 set up on it."""
 
 import hashlib
-import os
 import sqlite3
 import uuid
 from functools import cache
@@ -57,8 +56,10 @@ class Shared(Embeddings):
         return self.embed_documents([text])[0]
 
 
-def mem0(folder: Path, embeddings: Embeddings):
+def mem0(folder: Path, embeddings: Embeddings, *, keywords: bool):
     """On its default local Qdrant. With `infer=False` its language model is never called."""
+    import en_core_web_sm  # noqa: F401 (without spaCy's model, mem0 would quietly search by vectors alone)
+    from fastembed import SparseTextEmbedding
     from mem0 import Memory
 
     qdrant = {"path": str(folder / "qdrant"), "on_disk": True, "embedding_model_dims": DIMENSIONS}
@@ -70,8 +71,8 @@ def mem0(folder: Path, embeddings: Embeddings):
             "history_db_path": str(folder / "history.db"),
         }
     )
-    if not os.environ.get("MEM0_KEYWORDS"):  # Its keyword search downloads a second model, Qdrant/bm25.
-        memory.vector_store._bm25_encoder = False
+    # Given a folder, the encoder downloads no list of stop words. mem0 has already removed spaCy's.
+    memory.vector_store._bm25_encoder = keywords and SparseTextEmbedding("Qdrant/bm25", specific_model_path=str(folder))
     return memory
 
 

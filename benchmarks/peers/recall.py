@@ -59,7 +59,10 @@ def methods(history: History, model: embedding.Cached | None) -> dict[str, Found
 
     def by_mem0() -> Found:
         with tempfile.TemporaryDirectory() as folder:
-            memory, places = embedding.mem0(Path(folder), shared), {text: n for n, text in enumerate(named)}
+            memory, places = (
+                embedding.mem0(Path(folder), shared, keywords=True),
+                {text: n for n, text in enumerate(named)},
+            )
             memory.add([{"role": "user", "content": text} for text in named], user_id="u", infer=False)
 
             def order(text: str) -> list[int]:

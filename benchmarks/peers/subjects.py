@@ -223,12 +223,12 @@ class AgentsSdkLimited(AgentsSdk):
 
 
 class Mem0(Subject):
-    """It gives memories, not a prompt. It embeds each message and each question."""
+    """It gives memories, not a prompt. It embeds each message and each question. Keyword search would slow it."""
 
     name, keeps_budget, largest = "mem0, infer=False", False, 10_000
 
     def __init__(self, folder: Path) -> None:
-        self._memory = embedding.mem0(folder, embedding.Shared(f"local:{embedding.MODEL}"))
+        self._memory = embedding.mem0(folder, embedding.Shared(f"local:{embedding.MODEL}"), keywords=False)
 
     def load(self, history):
         embedding.preload(self._memory, history)
