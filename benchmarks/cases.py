@@ -3,12 +3,11 @@
 from dataclasses import dataclass, field
 
 from benchmarks.histories import History, Question
-from threadkeep._engine.recall import MOST_SIMILAR
 from threadkeep._engine.vectors_fill import embedded_text
 from threadkeep._log import END, Row, to_micros
 from threadkeep._models.embedding import Encoder
 from threadkeep._recall.block import from_documents
-from threadkeep._recall.candidates import Bounds, Candidates
+from threadkeep._recall.candidates import MOST_SIMILAR, Bounds, Candidates
 from threadkeep._recall.corpus import Corpus, Snapshot
 from threadkeep._recall.documents import analyse, text_digest
 from threadkeep._recall.query import parse

@@ -36,3 +36,21 @@ def test_a_message_with_the_words_stays_ahead_of_one_that_is_only_as_near(memory
     say(memory, "我四月要报税", session="tuesday")
     assert memory.flush()
     assert memory.search("When are my taxes due?", user="zhao")[0].text == "My taxes are due in April"
+
+
+def test_a_question_that_is_stored_and_embedded_recalls_as_one_that_is_only_shown():
+    question = "Which companion greets me at the door?"
+
+    def model(texts):
+        cosines = [1 if text == question else 0.5 if "beagle" in text else 0.2 + len(text) / 1000 for text in texts]
+        return [[cosine, math.sqrt(1 - cosine**2)] for cosine in cosines]
+
+    with Memory(":memory:", embedder=Embedder(model, timeout=30)) as memory:
+        say(memory, "We adopted a beagle", "The door code changed", "My errands are done")
+        chat = memory.session("tuesday", "zhao")
+        assert memory.flush()
+        shown = chat.context(question, budget=1000).recalled
+        chat.add(user(question))
+        assert memory.flush()
+        assert chat.context(budget=1000).recalled == shown
+        assert "paraphrase" in shown[0].reasons

@@ -50,6 +50,7 @@ def test_a_correction_outranks_what_it_corrects_and_both_carry_dates(past, quest
     [
         ("Any advice or tips on sourdough?", "My sourdough came out flat", "I need advice and tips"),
         ("Could you suggest something for insomnia?", "My insomnia is back again", "I can suggest something"),
+        ("失眠有什么建议或推荐？", "我又失眠了", "我需要建议和推荐"),
     ],
 )
 def test_the_subject_of_a_request_outranks_the_words_that_frame_it(past, question, subject, framing):

@@ -10,7 +10,7 @@ from threadkeep._context.request import Need
 from threadkeep._engine.words import WordIndex
 from threadkeep._log import END, Head, Row, from_micros
 from threadkeep._messages import said, speaker, text_of
-from threadkeep._recall.candidates import Bounds, Candidates
+from threadkeep._recall.candidates import MOST_SIMILAR, Bounds, Candidates
 from threadkeep._recall.corpus import Snapshot
 from threadkeep._recall.documents import recallable, text_digest
 from threadkeep._recall.excerpt import excerpt
@@ -29,7 +29,6 @@ Similar = Callable[[Head, str, int], dict[int, float]]
 """Gives up to a number of an owner's entry ids that are near a text in meaning, with their cosines."""
 
 _LABEL_TOKENS = 8
-MOST_SIMILAR = 100
 _logger = logging.getLogger("threadkeep")
 
 

@@ -16,6 +16,7 @@ _SEEDS = 70
 _SOURCES = 5
 _SITTINGS = 4
 
+MOST_SIMILAR = 100
 REACH = 2
 """How many neighbours on each side bear on a message."""
 
@@ -47,7 +48,7 @@ class Candidates:
         self._allowed, amount = bounds.allowed(snapshot), max(_SEEDS, bounds.wanted)
         self.matches = match(snapshot, query.weights, most_terms=32, most_postings=6000)
         self.related = match(snapshot, query.related, most_terms=200, most_postings=2500)
-        self.similar = snapshot.numbers(np.array(list(similar), np.int64)), np.array(list(similar.values()))
+        self.similar = self._nearest(similar)
 
         worded, topical = (
             self._only_allowed(self.matches.postings.document),
@@ -147,6 +148,13 @@ class Candidates:
         scores = np.zeros(sittings + 1)
         scores[touched] = weighted(bm25.saturated(table, 1.0), bm25.rarity((table > 0).sum(1), sittings))
         return scores
+
+    def _nearest(self, similar: dict[int, float]) -> tuple[Array, Array]:
+        """Documents and their cosines. The question and the window must not set the scale, once they are embedded."""
+        documents, cosines = self.snapshot.numbers(np.array(list(similar), np.int64)), np.array(list(similar.values()))
+        places = self._allowed[documents].nonzero()[0]
+        places = places[(-cosines[places]).argsort(kind="stable")[:MOST_SIMILAR]]
+        return documents[places], cosines[places]
 
     def _only_allowed(self, documents: Array) -> Array:
         return distinct(documents[self._allowed[documents]])

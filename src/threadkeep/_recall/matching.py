@@ -13,6 +13,7 @@ from threadkeep._recall.terms import term_ids
 _LINK_POSTINGS = 1500
 _MOST_SHARED = 60  # A term in more messages than this does not single out a person or a thing.
 _LONGEST_SOURCE = 400
+_LINKING_NOTHING = "我你他她的了是在有"  # Rare enough in a short history, and yet no sign of one subject.
 
 
 class Matches(NamedTuple):
@@ -64,7 +65,7 @@ def follow(snapshot: Snapshot, sources: Array, scores: Array, asked: list[str]) 
     terms, source = np.concatenate([np.zeros(0, np.uint32), *held]), np.arange(len(held)).repeat(sizes)
     lookup = snapshot.look_up(terms)
     frequencies = lookup.frequencies
-    known = (np.fromiter(term_ids(asked), np.uint32)[:, None] == terms).any(0)
+    known = (np.fromiter(term_ids([*asked, *_LINKING_NOTHING]), np.uint32)[:, None] == terms).any(0)
     usable = ((frequencies > 1) & (frequencies <= _MOST_SHARED) & ~known).nonzero()[0]
     chosen = _affordable(usable[frequencies[usable].argsort(kind="stable")], frequencies, _LINK_POSTINGS)
     found = lookup.postings(chosen)

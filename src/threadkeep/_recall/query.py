@@ -33,12 +33,11 @@ _ASKING = re.compile(
     r"|did (?:i|we|you) say|what happened|tell me|told you|many|much|kinds? of|types? of|please)\b"
 )
 # These frame a request without saying what it is about. An answer may still hold them, so they count for a little.
-_FRAMING = frozenset(
-    terms(
-        """advice tip suggest suggestion recommend recommendation idea help need want try think know feel like get good
-        new thing something anything one time total number current recent lately usually likely really ever"""
-    )
-    + "建议 推荐 需要 觉得 知道 可以 可能 东西 事情 一个 一些 一下 一共 总共 目前 现在 最近".split()
+_FRAMING = re.compile(
+    r"\b(?:advice|tips?|suggest\w*|recommend\w*|ideas?|help\w*|need(?:s|ed)?|want(?:s|ed)?|try(?:ing)?|tried|think\w*"
+    r"|thought|kn[oe]w|feel\w*|felt|like[sd]?|likely|g[eo]t|good|new|(?:some|any)?things?|one|times?|total|number"
+    r"|current(?:ly)?|recent(?:ly)?|lately|usually|really|ever)\b"
+    r"|建议|推荐|需要|觉得|知道|可以|可能|东西|事情|一[个些下共]|总共|目前|现在|最近"
 )
 _CALENDAR = re.compile(r"\d{4}|[\d一二三四五六七八九十] ?月|\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)")
 _QUESTIONS = re.compile(r"(?:^|(?<=[。!?:\n])|(?<=\. ))(?:[^。!?:\n.]|\.(?! ))*\?")
@@ -93,7 +92,7 @@ def parse(question: str, now: datetime, speakers: Collection[int], previous: str
     topic = _without_speakers(text, speakers, query.speakers) if speakers else text
     for phrase in relative:
         topic = topic.replace(phrase, " ")
-    own = terms(_ASKING.sub(" ", topic))
+    own = terms(stated := _ASKING.sub(" ", topic))
     borrowed = terms(_ASKING.sub(" ", normal(_ends(previous)))) if own or not named else []
     if not (own or borrowed or named):
         own = terms(text)
@@ -103,7 +102,8 @@ def parse(question: str, now: datetime, speakers: Collection[int], previous: str
     query.subject = frozenset(own if may_be_new else own + borrowed)
     query.weights = dict.fromkeys(borrowed, _FAINT if may_be_new else _WEAKER)
     query.weights |= dict.fromkeys(terms(" ".join(relative)) if own else [], _WEAKER)
-    query.weights |= {term: (1 if term in asked else _PREAMBLE) * (_WEAKER if term in _FRAMING else 1) for term in own}
+    telling = set(terms(_FRAMING.sub(" ", stated)))
+    query.weights |= {term: (1 if term in asked else _PREAMBLE) * (1 if term in telling else _WEAKER) for term in own}
     query.related = related(text, query.weights)
     return query
 
