@@ -94,6 +94,15 @@ def test_a_fine_tuning_example_has_only_complete_exchanges_and_known_fields(memo
     assert examples(memory, user="zhao") == [{"messages": [*expected, assistant("好 \ufffd", weight=0)]}]
 
 
+def test_a_cache_marker_stays_out_of_an_example(memory, chat):
+    parts = [
+        {"type": "text", "text": "这是什么？"},
+        {"type": "image_url", "image_url": {"url": "https://example.com/a.png"}},
+    ]
+    chat.add([user([part | {"prompt_cache_breakpoint": {"mode": "explicit"}} for part in parts]), assistant("猫")])
+    assert examples(memory, user=chat.user)[0]["messages"][0] == user(parts)
+
+
 def test_imported_histories_export_as_legal_examples_with_their_tools(memory):
     for path in SAMPLES.iterdir():
         memory.import_file(path, user="li")

@@ -184,6 +184,9 @@ class TestFaithfulness:
         assert formed.body["response_format"] == form
         assert "tools" not in formed.body
         assert len(formed.messages) < len(plain.messages)
+        form["json_schema"]["description"] *= 100
+        refused = ask(proxy, "hi", response_format=form)
+        assert (refused.status_code, refused.json()["error"]["type"]) == (422, "budget_error")
 
     def test_a_stream_arrives_byte_for_byte(self, proxy, scripted):
         chunks = [chunk(content="你"), {"odd": 1}, chunk("stop"), chunk() | {"choices": [], "usage": {"n": 1}}]

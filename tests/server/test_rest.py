@@ -135,6 +135,13 @@ def test_no_slip_widens_a_forget(api, chat):
     assert chat.messages() == said("keep me")
 
 
+def test_a_refusal_says_where_the_body_is_wrong(api):
+    second = api.post("/messages", json=MONDAY | {"messages": [*said("好"), "hi"]})
+    broken = api.post("/facts", content='{"user": }', headers={"Content-Type": "application/json"})
+    assert second.json()["error"]["message"].startswith("body.messages.1: ")
+    assert "not JSON, from character 9" in broken.json()["error"]["message"]
+
+
 def test_a_misspelt_or_repeated_parameter_is_refused(api):
     assert "usr" in api.get("/sessions?usr=zhao").json()["error"]["message"]
     assert api.get("/sessions?user=zhao&user=li").status_code == 400

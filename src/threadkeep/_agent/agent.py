@@ -38,7 +38,10 @@ _MISPLACED = {
     "messages": "Add them to a session of the memory",
     **dict.fromkeys(["session", "user"], "Pass it with each call"),
     **dict.fromkeys(["summarizer", "embedder", "tokenizer", "index", "save"], "Give it to Memory, and pass memory="),
-    **dict.fromkeys(["recall", "max_messages", "max_hits", "session_only"], "Build prompts with Session.context"),
+    **dict.fromkeys(
+        ["question", "recall", "max_messages", "max_hits", "session_only", "now", "preview"],
+        "Build prompts with Session.context",
+    ),
     **dict.fromkeys(["extra_headers", "extra_query", "default_headers", "max_retries"], "Pass only fields of the body"),
 }
 

@@ -6,6 +6,7 @@ from typing import Any
 from threadkeep._checks import shown
 from threadkeep._memory import Memory
 from threadkeep._open import locate
+from threadkeep._stores.folder import SHELVES
 from threadkeep.errors import StoreError
 
 
@@ -26,5 +27,5 @@ def open_existing(store: str, **options: Any) -> Memory:
 
 def _is_absent(path: Path, *, folder: bool) -> bool:
     if folder:
-        return not any((path / shelf).is_dir() for shelf in ("users", "anonymous"))
+        return not any((path / shelf).is_dir() for shelf in SHELVES)
     return not path.exists() or (path.is_file() and not path.stat().st_size)

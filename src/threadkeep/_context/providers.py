@@ -1,10 +1,13 @@
 """What each provider requires of a prompt, as one table."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
 from threadkeep._checks import shown
 from threadkeep.errors import InputError
+
+ASCII_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from threadkeep._context.providers import Provider
+from threadkeep._context.providers import ASCII_NAME, Provider
 from threadkeep._context.request import Request
 from threadkeep._context.units import Item, Unit, invented
 from threadkeep._messages import Message, call_parts, text_of
@@ -15,7 +15,6 @@ from threadkeep._tokens import Count
 _NO_REPLY = "[No reply was given.]"
 _GO_ON = "[Continue.]"
 _CALL_IDS = {"unique": re.compile(r"[A-Za-z0-9_-]{1,40}"), "nine characters": re.compile(r"[A-Za-z0-9]{9}")}
-_ASCII_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
 def sequence(system: str, units: Iterable[Unit], preface: str, request: Request) -> tuple[list[Item], int]:
@@ -95,7 +94,7 @@ def _signed(message: Message) -> Any:
 
 def _with_legal_name(item: Item, provider: Provider, count: Count) -> Item:
     """A name that would be refused opens a user's text. Any other is left out, since a model would copy it."""
-    if provider.names == "ascii" and _ASCII_NAME.fullmatch(item.message["name"]):
+    if provider.names == "ascii" and ASCII_NAME.fullmatch(item.message["name"]):
         return item
     nameless = {key: value for key, value in item.message.items() if key != "name"}
     return invented(_user(_signed(item.message)) if nameless["role"] == "user" else nameless, count)

@@ -2,17 +2,18 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import count
 from typing import Any
 
-from threadkeep._context.providers import PROVIDERS
+from threadkeep._context.providers import ASCII_NAME, PROVIDERS
 from threadkeep._context.units import INVENTED, Unit, group
 from threadkeep._context.view import placeholder
 from threadkeep._json import dumps, sendable
 from threadkeep._log import Row
 from threadkeep._messages import INSTRUCTION_ROLES, Message, call_parts, text_of
 
-_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_RULES = replace(PROVIDERS["openai"], part_fields=())
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
 
 
@@ -22,7 +23,7 @@ def example(rows: list[Row], metadata: dict[str, Any]) -> tuple[dict[str, Any], 
     It runs from the first question to the last reply. Nothing is made up, since a model would learn it: a step
     whose calls lack a result is left out, unless it ends the example.
     """
-    units = [unit for unit in group(rows, PROVIDERS["openai"], len, tools=False) if unit.id != INVENTED]
+    units = [unit for unit in group(rows, _RULES, len, tools=False) if unit.id != INVENTED]
     units = [
         unit
         for unit in units[next((n for n, unit in enumerate(units) if unit.asks), len(units)) :]
@@ -47,7 +48,7 @@ def example(rows: list[Row], metadata: dict[str, Any]) -> tuple[dict[str, Any], 
 def _messages(unit: Unit, weight: object, ids: Iterator[int]) -> Iterator[Message]:
     first, *results = (item.message for item in unit.items)
     message: Message = {"role": first["role"], "content": _content(first)}
-    if _NAME.fullmatch(first.get("name", "")):
+    if ASCII_NAME.fullmatch(first.get("name", "")):
         message["name"] = first["name"]
     if not unit.asks and weight in (0, 1, "0", "1"):
         message["weight"] = int(weight in (1, "1"))

@@ -43,7 +43,10 @@ async def explain(request: Request, error: Exception) -> Response:
         if isinstance(error.body, bytes):  # FastAPI parses a body only if it is marked as JSON.
             return _failure(400, "The body is not marked as JSON. Send Content-Type: application/json.")
         first = error.errors()[0]
-        field = ".".join(map(str, first["loc"][:2]))  # Further in, pydantic names its own validators.
+        if first["type"] == "json_invalid":
+            return _failure(400, f"The body is not JSON, from character {first['loc'][-1]} on. See /openapi.json.")
+        # Past the field, the names are those of pydantic's own validators.
+        field = ".".join(str(part) for n, part in enumerate(first["loc"]) if n < 2 or isinstance(part, int))
         return _failure(400, f"{field}: {first['msg'].removeprefix('Value error, ')}. See /openapi.json.")
     if isinstance(error, BudgetError):
         return over_budget(422, error)  # Not REST's 409, which OpenAI's clients would retry.

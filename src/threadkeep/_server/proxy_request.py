@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 
 from threadkeep._checks import identifier, shown, tools
 from threadkeep._context.markers import markers_of
-from threadkeep._json import decode
+from threadkeep._json import decode, dumps
 from threadkeep._messages import INSTRUCTION_ROLES, Message, checked, text_of
 from threadkeep.errors import InputError
 
@@ -42,7 +42,8 @@ class Completion:
     system: str
     system_markers: dict[str, Any]
     messages: list[Message]
-    schemas: list[dict[str, Any]]  # Of the tools and of the reply: the model reads both.
+    tools: list[dict[str, Any]] | None
+    reply_schema: str  # As JSON. The model reads it, so it takes room in the prompt.
 
 
 def naming_of(request: Request) -> Naming | None:
@@ -72,13 +73,15 @@ def completion_of(body: bytes) -> Completion:
     if not messages:
         raise InputError("The request has no message to answer. Send one besides the system message.")
     instructions = [message for message in given if message["role"] in INSTRUCTION_ROLES]
-    system, schemas = (
-        "\n\n".join(map(text_of, instructions)),
-        tools(fields.get("tools") or fields.get("functions") or []),
+    schemas, form = fields.get("tools") or fields.get("functions"), fields.get("response_format")
+    return Completion(
+        fields=fields | {"messages": None},
+        system="\n\n".join(map(text_of, instructions)),
+        system_markers=markers_of(instructions),
+        messages=messages,
+        tools=tools(schemas) if schemas else None,
+        reply_schema=dumps(form["json_schema"]) if isinstance(form, dict) and "json_schema" in form else "",
     )
-    if isinstance(form := fields.get("response_format"), dict) and "json_schema" in form:
-        schemas += tools([form])
-    return Completion(fields | {"messages": None}, system, markers_of(instructions), messages, schemas)
 
 
 def _id(request: Request, kind: str, in_path: bytes | None) -> str | None:

@@ -88,7 +88,11 @@ class Turn:
                 self._address = Address(naming.user, session_for(self._memory, naming.user, self._request.messages))
             with self._follower.following(self._address, rows) as (writer, added):
                 self._asked = (added or writer.rows(limit=1, newest=True))[-1].id
-        self._prompt = self._context(self._settings.budget)
+        budget, taken = self._settings.budget, self._core.count(self._request.reply_schema)
+        try:
+            self._prompt = self._context(max(budget - taken, 0))
+        except BudgetError as error:
+            raise BudgetError(error.needed + taken, budget) from None
         return self._upstream_body()
 
     def _add_new(self, rows: list[Row]) -> None:
@@ -120,7 +124,7 @@ class Turn:
         return self._memory.session(self._address.session, self._address.user).context(
             budget=budget,
             system=self._request.system,
-            tools=self._request.schemas,
+            tools=self._request.tools,
             provider=self._settings.provider,
         )
 
@@ -128,7 +132,7 @@ class Turn:
         request, messages = self._request, self._prompt.messages
         if request.system_markers and messages[0]["role"] == "system":
             messages[0]["content"] = [{"type": "text", "text": messages[0]["content"], **request.system_markers}]
-            drop_surplus_markers(messages, request.schemas)
+            drop_surplus_markers(messages, request.tools)
         return to_json(request.fields | {"messages": messages})
 
     def _keep(self, reply: Reply) -> None:

@@ -15,15 +15,15 @@ from threadkeep._stores import lines
 from threadkeep._stores.disk import sync_path
 from threadkeep.errors import StoreError
 
-_SHELVES = ("users", "anonymous")
-_FILE_NAME = re.compile(rf"(?:{'|'.join(_SHELVES)})/[a-z0-9-]+\.jsonl")
+SHELVES = ("users", "anonymous")
+_FILE_NAME = re.compile(rf"(?:{'|'.join(SHELVES)})/[a-z0-9-]+\.jsonl")
 _STATE_BYTES = 128
 
 
 def file_name(address: Address) -> str:
     """The digest identifies the owner. The letters before it only help a reader, so an id is never a path."""
     hint = re.sub(r"[^a-z0-9]+", "-", (address.user or address.session)[:24].lower()).strip("-")
-    return f"{_SHELVES[address.user is None]}/{hint or 'id'}-{address.owner.hex()[:32]}.jsonl"
+    return f"{SHELVES[address.user is None]}/{hint or 'id'}-{address.owner.hex()[:32]}.jsonl"
 
 
 def _private(path: str, flags: int) -> int:
@@ -38,11 +38,11 @@ class Folder:
         self._unsaved: set[str] = set()
         self._plan, self._state = root / "rewrite.json", root / "store.json"
         root.parent.mkdir(parents=True, exist_ok=True)
-        for folder in (root, *(root / shelf for shelf in _SHELVES)):
+        for folder in (root, *(root / shelf for shelf in SHELVES)):
             folder.mkdir(mode=0o700, exist_ok=True)
 
     def names(self) -> list[str]:
-        found = (path for shelf in _SHELVES for path in (self.root / shelf).glob("*.jsonl"))
+        found = (path for shelf in SHELVES for path in (self.root / shelf).glob("*.jsonl"))
         return sorted(f"{path.parent.name}/{path.name}" for path in found if not path.name.startswith("."))
 
     def signature(self, name: str) -> str | None:
