@@ -7,7 +7,7 @@ import numpy as np
 
 from threadkeep._recall.block import Array, Block
 
-_SCANS_PER_SORT = 32
+_SCANS_BEFORE_SORT = 8  # More than one prompt needs. A process that goes on will likely need many more.
 
 
 class Postings(NamedTuple):
@@ -27,7 +27,7 @@ class Part(NamedTuple):
 
 
 class Contents:
-    """The terms of a block's documents. It scans for them until sorting by document would have cost as much."""
+    """The terms of a block's documents. It scans for them at first, since sorting by document costs dozens of scans."""
 
     def __init__(self, block: Block) -> None:
         self._block, self._scans = block, 0
@@ -39,7 +39,7 @@ class Contents:
 
     def of(self, document: int) -> Array:
         block = self._block
-        if self._scans < _SCANS_PER_SORT:
+        if self._scans < _SCANS_BEFORE_SORT:
             self._scans += 1
             places = (block.document == document).nonzero()[0].astype(np.uint32)
         else:
@@ -55,11 +55,12 @@ class Lookup:
     """Where some terms stand in each block. `frequencies` counts the documents that have each."""
 
     def __init__(self, parts: Sequence[Part], terms: Array) -> None:
-        self._parts = parts if len(terms) else ()
+        self._parts = [part for part in parts if len(part.block.terms)] if len(terms) else []
         self._first, end = np.empty((2, len(self._parts), len(terms)), np.int64)
         for n, (block, _, unseen) in enumerate(self._parts):
-            self._first[n] = block.starts.take(block.terms.searchsorted(terms))
-            end[n] = block.starts.take(block.terms.searchsorted(terms, "right"))
+            places = block.terms.searchsorted(terms)
+            self._first[n] = block.starts.take(places)
+            end[n] = block.starts.take(places + (block.terms.take(places, mode="clip") == terms))
             if unseen is not None:  # A term's newest postings are its last.
                 end[n] -= unseen.searchsorted(end[n]) - unseen.searchsorted(self._first[n])
         self._counts = end - self._first
