@@ -33,7 +33,6 @@ class Subject:
 
     name: str
     keeps_budget = True
-    largest = 100_000  # The longest history that is worth the wait.
 
     def add(self, messages: list[Message]) -> None:
         raise NotImplementedError
@@ -225,7 +224,7 @@ class AgentsSdkLimited(AgentsSdk):
 class Mem0(Subject):
     """It gives memories, not a prompt. It embeds each message and each question. Keyword search would slow it."""
 
-    name, keeps_budget, largest = "mem0, infer=False", False, 10_000
+    name, keeps_budget = "mem0, infer=False", False
 
     def __init__(self, folder: Path) -> None:
         self._memory = embedding.mem0(folder, embedding.Shared(f"local:{embedding.MODEL}"), keywords=False)

@@ -27,7 +27,7 @@ def measure(size: int) -> tuple[dict[str, float], dict[str, float]]:
     """Each library's median milliseconds, and its megabytes on disk."""
     history = list(islice(talk(0), size))
     with tempfile.TemporaryDirectory() as root:
-        folders = {kind: Path(root, kind.__name__) for kind in SUBJECTS if size <= kind.largest}
+        folders = {kind: Path(root, kind.__name__) for kind in SUBJECTS}
         subjects = []
         for kind, folder in folders.items():
             folder.mkdir()
@@ -70,10 +70,10 @@ def main() -> None:
             f"\n| {title} | " + " | ".join(f"{size:,}" for size in results) + " |\n|---" + "|--:" * len(results) + "|"
         )
         for kind in SUBJECTS:
-            cells = (result[column].get(kind.name) for result in results.values())
-            print(f"| {kind.name} | " + " | ".join("not run" if c is None else f"{c:,.1f}" for c in cells) + " |")
+            cells = (f"{result[column][kind.name]:,.1f}" for result in results.values())
+            print(f"| {kind.name} | {' | '.join(cells)} |")
     if args.plot:
-        lines = {k.name: {size: r[0][k.name] for size, r in results.items() if k.name in r[0]} for k in SUBJECTS}
+        lines = {k.name: {size: r[0][k.name] for size, r in results.items()} for k in SUBJECTS}
         plots.draw(args.plot, {"Cost of a turn": lines}, "messages in the history", "milliseconds", log=True)
     held = bars(results[_BARRED_SIZE][0]) if _BARRED_SIZE in results else []
     for label, value, met in held:
