@@ -76,9 +76,8 @@ def locate(store: str | os.PathLike[str]) -> Location:
         return Location("memory")
     if store.startswith("file:"):
         path, _, query = re.sub("^file:(//(localhost)?(?=/))?", "", store).partition("?")
-        if (
-            not path or path.startswith("//") or query not in ("", "mode=ro")
-        ):  # After two slashes comes a host, not a path.
+        # After two slashes comes a host, not a path.
+        if not path or path.startswith("//") or query not in ("", "mode=ro"):
             raise InputError(f'store is {shown(store)}. Write "file:PATH", or "file:PATH?mode=ro" to only read.')
         return Location("sqlite", Path(url2pathname(path)), bool(query))
     if store.startswith("jsonl:"):

@@ -2,7 +2,6 @@
 
 import inspect
 import logging
-import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,12 +9,12 @@ from typing import Any
 from threadkeep._agent.running import Runner
 from threadkeep._checks import shown
 from threadkeep._context.clip import cut_middle
+from threadkeep._context.providers import ASCII_NAME
 from threadkeep._extras import needs
 from threadkeep._messages import Message, call_parts, check
 from threadkeep._tools.calls import failure, result, schema
 from threadkeep.errors import InputError
 
-_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _MOST_DETAIL = 1000
 _logger = logging.getLogger("threadkeep")
 
@@ -29,7 +28,7 @@ class Function:
 
         named = function.func if isinstance(function, partial) else function
         self.name: str = getattr(named, "__name__", type(named).__name__)
-        if not callable(function) or not _NAME.fullmatch(self.name):
+        if not callable(function) or not ASCII_NAME.fullmatch(self.name):
             raise InputError(
                 f"The tool {shown(function)} cannot be used. Pass a function whose name is up to 64 ASCII letters, "
                 "digits and underscores."

@@ -10,7 +10,7 @@ from threadkeep._agent.running import Runner
 from threadkeep._agent.toolbox import Toolbox
 from threadkeep._messages import Message, text_of
 from threadkeep._models.chat import ChatModel
-from threadkeep._models.overflow import PromptTooLongError, was_truncated
+from threadkeep._models.overflow import SHRINK, PromptTooLongError, was_truncated
 from threadkeep._models.stream import Delta, Joiner, Reply
 from threadkeep._records import Context
 from threadkeep._session import Session
@@ -18,7 +18,6 @@ from threadkeep._tools.calls import failure
 from threadkeep.errors import BudgetError, ModelError
 
 _RETRIES = 4
-_SHRINK = 0.6
 _NOT_RUN = "This call was not run."
 _STOPPED = "This call was interrupted. It may or may not have run."
 
@@ -105,7 +104,7 @@ class Turns:
             except PromptTooLongError as refused:
                 if not retries or not joiner.reply().empty:
                     raise
-                budget, retries = int(context.tokens * _SHRINK), retries - 1
+                budget, retries = int(context.tokens * SHRINK), retries - 1
                 try:
                     context = self.context(turn, budget)
                 except BudgetError:

@@ -85,6 +85,11 @@ def tool_call(id: str, name: Any, arguments: Any) -> Record:
     return {"id": id, "type": "function", "function": {"name": name, "arguments": text}}
 
 
+def legacy_call(legacy: Record) -> Record:
+    """A `function_call` of 2023, which has no id: its result is matched by name."""
+    return tool_call(f"call_{legacy.get('name')}", legacy.get("name"), legacy.get("arguments"))
+
+
 def branch(nodes: Mapping[str, Record], leaf: str, parent: Callable[[Record], str]) -> list[str]:
     """The ids from the root of a tree of messages down to `leaf`."""
     path: dict[str, None] = {}

@@ -83,7 +83,7 @@ def export(
     tally = Tally()
     owners = _owners(store, user, session, everyone, tally)
     meter = Meter(progress, sum(_size(store, owner, session) for owner in owners) if progress else 0)
-    with destination(target, store.folder) as file:
+    with destination(target, store.root) as file:
         for owner in owners:
             tally.absorb(_write_owner(store, owner, wanted, format, file, meter))
         if not file.tell():

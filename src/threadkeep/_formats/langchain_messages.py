@@ -5,7 +5,7 @@ from typing import Any
 from threadkeep import _messages
 from threadkeep._checks import shown
 from threadkeep._context.view import parsed_arguments
-from threadkeep._formats.conversation import Record, expect, part, records, tool_call
+from threadkeep._formats.conversation import Record, expect, legacy_call, part, records, tool_call
 from threadkeep._json import plain
 from threadkeep._log import Row
 from threadkeep._messages import Message
@@ -93,7 +93,7 @@ def _calls(data: Record, extra: Record) -> list[Record]:
         named = ((call, call.get("name") or "unknown") for call in parsed)
         return [tool_call(call.get("id") or f"call_{name}", name, call.get("args")) for call, name in named]
     if legacy := part(extra, "function_call", dict):
-        return [tool_call(f"call_{legacy.get('name')}", legacy.get("name"), legacy.get("arguments"))]
+        return [legacy_call(legacy)]
     return records(extra, "tool_calls")
 
 

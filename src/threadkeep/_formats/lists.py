@@ -5,7 +5,17 @@ from typing import Any
 
 from threadkeep._checks import shown
 from threadkeep._formats import langchain_messages
-from threadkeep._formats.conversation import Conversation, Record, expect, label, part, time_in, tool_call, within
+from threadkeep._formats.conversation import (
+    Conversation,
+    Record,
+    expect,
+    label,
+    legacy_call,
+    part,
+    time_in,
+    tool_call,
+    within,
+)
 from threadkeep._json import dumps, plain
 from threadkeep._messages import Message
 from threadkeep.errors import InputError
@@ -82,7 +92,7 @@ def _openai(item: Record) -> Message:
         message |= {"tool_call_id": f"call_{item.get('name')}", "content": item.get("content") or ""}
     if (legacy := part(item, "function_call", dict)) and not item.get("tool_calls"):
         del message["function_call"]
-        message["tool_calls"] = [tool_call(f"call_{legacy.get('name')}", legacy.get("name"), legacy.get("arguments"))]
+        message["tool_calls"] = [legacy_call(legacy)]
     return message
 
 

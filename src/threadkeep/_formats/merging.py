@@ -21,7 +21,6 @@ from threadkeep._stores.reader import Reader
 from threadkeep._stores.writer import Writer, now
 
 _KEY = "import:"
-_PAGE = 200
 _TELLING_TURNS, _TELLING_CHARACTERS = 2, 200  # An opening this long is not shared by chance, as a greeting is.
 
 
@@ -47,13 +46,6 @@ def transaction(core: Core, address: Address, *, rewinds: bool) -> Iterator[tupl
     else:
         with core.writing(address) as writer:
             yield writer, None
-
-
-def all_rows(reader: Reader, after: int = 0) -> Iterator[Row]:
-    """The session's rows, superseded ones too."""
-    while rows := reader.rows(after=after, limit=_PAGE, superseded=True):
-        yield from rows
-        after = rows[-1].id
 
 
 class Merger:
@@ -157,7 +149,7 @@ def _stored(reader: Reader, marks: list[str]) -> list[_Stored]:
     """The session's entries. Those that were added some other way, and match the file's opening, count as imported."""
     found: list[_Stored] = []
     matched, previous = 0, ""
-    for row in all_rows(reader) if reader.head.session else ():
+    for row in reader.all_rows() if reader.head.session else ():
         mark = origin = ""
         if row.key and row.key.startswith(_KEY):
             mark, _, origin = row.key.removeprefix(_KEY).partition(":")

@@ -10,7 +10,7 @@ from itertools import groupby
 
 from threadkeep._engine.core import Core
 from threadkeep._formats.backup import Outline, Section, numbered
-from threadkeep._formats.merging import all_rows, transaction
+from threadkeep._formats.merging import transaction
 from threadkeep._formats.reports import Tally
 from threadkeep._formats.sources import Source
 from threadkeep._log import Address, Row, Summary, digest
@@ -108,7 +108,7 @@ class _Copy:
             writer.put_blobs(change.kind, wanted)
 
     def _catch_up(self, writer: Writer) -> None:
-        for row in all_rows(writer, self._read_to):
+        for row in writer.all_rows(self._read_to):
             entry, self._read_to = -row.id if row.superseded else row.id, row.id
             if self._unmatched.setdefault(mark := _fingerprint(row), entry) != entry:
                 self._repeats.setdefault(mark, deque()).append(entry)

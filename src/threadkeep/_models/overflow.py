@@ -6,6 +6,9 @@ from threadkeep._messages import Message, said
 from threadkeep._tokens import cl100k
 from threadkeep.errors import ModelError
 
+SHRINK = 0.6
+"""The share of a refused prompt's tokens with which to try again."""
+
 _RATE_LIMIT = re.compile(r"rate.?limit|too many requests|per (min|hour|day)|\bTP[MD]\b|quota|throttl", re.IGNORECASE)
 _OVERFLOW = re.compile(
     "|".join(

@@ -107,6 +107,8 @@ class Candidates:
     def nearness(self) -> Array:
         """Cosines of `around`, scaled from the last that the index returned to the first: ranges differ by model."""
         documents, cosines = self.similar
+        if not len(documents):
+            return np.zeros(self.around.shape)
         floor = min(cosines.min(), cosines.max() - 0.05)
         return self.spread(documents, (cosines - floor) / (cosines.max() - floor), self.around)
 

@@ -45,7 +45,7 @@ class Precedence:
         self._seconds = c.seconds
         self._traits = c.column("traits")
         self._speakers = c.column("speaker")
-        self._nearness = c.nearness[REACH] if len(c.similar[0]) else np.zeros(1)
+        self._nearness = c.nearness[REACH]
         # A question that names a time or a speaker is not decided by its words alone.
         self._by_words = not (c.query.periods or c.query.speakers)
 

@@ -151,16 +151,19 @@ def recency(c: Candidates) -> Array:
     return found
 
 
-def meaning(c: Candidates) -> Array | float:
+def meaning(c: Candidates) -> Array:
     """Its embedding is near the question's."""
-    return c.nearness[REACH] ** 0.5 if len(c.similar[0]) else 0.0
+    found: Array = c.nearness[REACH] ** 0.5
+    return found
 
 
-def paraphrase(c: Candidates) -> Array | float:
+def paraphrase(c: Candidates) -> Array:
     """It is near although its words do not match, so the signals of words have missed it."""
-    return c.nearness[REACH] * (1 - c.relative_scores[REACH]) if len(c.similar[0]) else 0.0
+    found: Array = c.nearness[REACH] * (1 - c.relative_scores[REACH])
+    return found
 
 
-def meaning_around(c: Candidates) -> Array | float:
+def meaning_around(c: Candidates) -> Array:
     """The five messages around it are near."""
-    return c.nearness.mean(0) if len(c.similar[0]) else 0.0
+    found: Array = c.nearness.mean(0)
+    return found

@@ -27,12 +27,12 @@ def error_body(status: int, message: str, kind: str | None = None) -> bytes:
     return to_json({"error": {"message": message, "type": kind or _TYPES.get(status, "invalid_request_error")}})
 
 
-def _failure(status: int, message: str, headers: Mapping[str, str] | None = None) -> Response:
-    return Response(error_body(status, message), status, headers, "application/json")
+def _failure(status: int, message: str, headers: Mapping[str, str] | None = None, kind: str | None = None) -> Response:
+    return Response(error_body(status, message, kind), status, headers, "application/json")
 
 
 def over_budget(status: int, error: BudgetError) -> Response:
-    return Response(error_body(status, str(error), "budget_error"), status, media_type="application/json")
+    return _failure(status, str(error), kind="budget_error")
 
 
 async def explain(request: Request, error: Exception) -> Response:

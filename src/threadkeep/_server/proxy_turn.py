@@ -11,6 +11,7 @@ from threadkeep._engine.following import Follower, fingerprint
 from threadkeep._log import Address, Row
 from threadkeep._memory import Memory
 from threadkeep._messages import check
+from threadkeep._models.overflow import SHRINK
 from threadkeep._models.stream import Reply
 from threadkeep._records import Context
 from threadkeep._server.proxy_request import Completion, Naming, completion_of
@@ -24,7 +25,6 @@ from threadkeep.errors import BudgetError
 
 R = TypeVar("R")
 
-_SHRINK = 0.6
 _logger = logging.getLogger("threadkeep")
 
 
@@ -53,7 +53,7 @@ class Turn:
         """A body with less history, or an empty one if only clipping would make it shorter."""
         longer = self._prompt
         try:
-            self._prompt = await self._in_order(lambda: self._context(int(longer.tokens * _SHRINK)))
+            self._prompt = await self._in_order(lambda: self._context(int(longer.tokens * SHRINK)))
         except BudgetError:
             return b""
         if self._prompt.clipped:

@@ -47,9 +47,8 @@ class Eraser:
         if not writer.head.session:
             return 0
         erased = self.entries(self._session_ids())
-        self.blobs()
         self._db.run("delete from tk_sessions where owner = ? and session = ? and metadata is null", writer.session_key)
-        self._done()
+        self.blobs()
         return erased
 
     def session(self) -> int:

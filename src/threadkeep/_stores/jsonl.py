@@ -29,11 +29,11 @@ class JsonlStore(Store):
     """A write reaches the file before the cache commits, so after any crash the cache is at worst behind."""
 
     def __init__(self, root: Path, *, durable: bool) -> None:
-        self.folder: Path = Path(os.path.expanduser(root)).absolute()  # noqa: PTH111 (it does not raise)
+        self.root: Path = Path(os.path.expanduser(root)).absolute()  # noqa: PTH111 (it does not raise)
         self._lock: tuple[int, FileLock] | None = None
-        self._notes = IndexNotes(self.folder / "indexes")
+        self._notes = IndexNotes(self.root / "indexes")
         with self._errors():
-            self._folder = Folder(self.folder, durable=durable)
+            self._folder = Folder(self.root, durable=durable)
             self._folder.state()  # Refuses a newer format.
             with self._file_lock():
                 try:
@@ -41,7 +41,7 @@ class JsonlStore(Store):
                 except StoreError as error:
                     if not is_damage(error):
                         raise
-                    remove_files(self.folder / "cache.db")
+                    remove_files(self.root / "cache.db")
                     self._open_cache()
         self._catch_up_all()  # One owner's damaged file must not lock the others out. Reading that owner reports it.
 
@@ -185,12 +185,12 @@ class JsonlStore(Store):
     @contextmanager
     def _file_lock(self) -> Iterator[None]:
         if self._lock is None or self._lock[0] != os.getpid():  # A lock does not cross a fork.
-            self._lock = (os.getpid(), FileLock(self.folder / "lock", mode=0o600, thread_local=False))
+            self._lock = (os.getpid(), FileLock(self.root / "lock", mode=0o600, thread_local=False))
         with self._lock[1].acquire(timeout=_WAIT_SECONDS, poll_interval=0.001):
             yield
 
     def _open_cache(self) -> None:
-        self._cache = Sqlite(self.folder / "cache.db", durable=False)
+        self._cache = Sqlite(self.root / "cache.db", durable=False)
         super().__init__(self._cache)
         try:
             self._prepare_cache()
@@ -210,7 +210,7 @@ class JsonlStore(Store):
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
-        name = f"the store {str(self.folder)!r}"
+        name = f"the store {str(self.root)!r}"
         try:
             yield
         except Timeout as error:

@@ -1,6 +1,6 @@
 """Reads of the log and of what is kept beside it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from threadkeep._json import decode, to_bytes, to_text
 from threadkeep._log import END, Head, Row, Summary, from_micros
@@ -12,6 +12,7 @@ _IN_SESSION = f"{SELECT} and session = ?"
 _INSTRUCTIONS = f"{_IN_SESSION} and role in ('system', 'developer') and superseded = 0"
 _SESSIONS = "select s.name, s.messages, s.tokens, s.created_at, s.updated_at, s.metadata from tk_sessions s"
 _FACTS = "select id, text, key, at, superseded_at from tk_facts where owner = ?"
+_PAGE = 200
 FIRST_INSTRUCTIONS, LAST_INSTRUCTIONS = 32, 256
 
 
@@ -30,6 +31,12 @@ class Reader:
         sql = f"{_IN_SESSION} and id > ? and id < ? {live} order by id {'desc' if newest else ''} limit ?"
         found = self._rows(sql, self.head.session, after, before, limit)
         return found[::-1] if newest else found
+
+    def all_rows(self, after: int = 0) -> Iterator[Row]:
+        """The session's rows, superseded ones too, read a page at a time."""
+        while rows := self.rows(after=after, limit=_PAGE, superseded=True):
+            yield from rows
+            after = rows[-1].id
 
     def last_question(self, before: int) -> list[Row]:
         sql = f"{_IN_SESSION} and id < ? and role = 'user' and superseded = 0 order by id desc limit 1"

@@ -13,7 +13,7 @@ from threadkeep._stores.writer import Writer
 
 
 class Store:
-    folder: Path | None = None
+    root: Path | None = None
     """Where every file is the store's own, if it has such a place."""
 
     def __init__(self, database: Database) -> None:

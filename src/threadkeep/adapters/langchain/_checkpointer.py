@@ -24,7 +24,6 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from threadkeep._async import AsyncMemory
 from threadkeep._checks import shown
 from threadkeep._engine.forgetting import forget
-from threadkeep._formats.merging import all_rows
 from threadkeep._log import Address, Row
 from threadkeep._memory import Memory
 from threadkeep._settled import settled
@@ -146,7 +145,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
             if writer.head.session:
                 raise InputError(f"There is a thread {shown(name)} already. Copy to a new id.")
             writer.move_to(source)
-            rows, blobs = [replace(row, id=0) for row in all_rows(writer) if row.message], dict(writer.blobs(KIND))
+            rows, blobs = [replace(row, id=0) for row in writer.all_rows() if row.message], dict(writer.blobs(KIND))
             writer.move_to(target)
             if rows:
                 writer.append(rows)

@@ -12,7 +12,6 @@ from pydantic import BaseModel
 
 from threadkeep._engine.following import fingerprint
 from threadkeep._formats.langchain_messages import FORMAT
-from threadkeep._formats.merging import all_rows
 from threadkeep._json import clone
 from threadkeep._log import Row, digest
 from threadkeep._stores.reader import Reader
@@ -89,7 +88,7 @@ class Known:
         head = reader.head
         if self._version != (head.epoch, head.session):
             self._clear((head.epoch, head.session))
-        for row in all_rows(reader, self._last) if head.newest > self._last else ():
+        for row in reader.all_rows(self._last) if head.newest > self._last else ():
             self._last = row.id
             if row.message:
                 self._add(Stored(row))

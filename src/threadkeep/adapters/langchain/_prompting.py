@@ -65,10 +65,8 @@ class Prompter:
         saved = values.get(CONFIG_KEY_CHECKPOINTER) is not None and "|" not in values.get("checkpoint_ns", "")
         opens_the_log = bool(rows and rows[0].id and rows[0].original and not rows[0].position)
         resent = opens_the_log and getattr(history[0], "id", None) is not None
-        with self.threads.follower.following(address, rows, prints=prints, partial=not (saved or resent)) as (
-            writer,
-            _,
-        ):
+        partial = not (saved or resent)
+        with self.threads.follower.following(address, rows, prints=prints, partial=partial) as (writer, _):
             known.catch_up(writer)
 
 
