@@ -37,6 +37,7 @@ _PLUGINS = [
     "scripted",
     "anthropic",
     "indexes",
+    "locks",
     "ollama",
     "passed",
     "past",

@@ -28,6 +28,7 @@ class Run:
     def __init__(self, store, seed):
         self.store, self.chance, self.numbers = store, random.Random(seed), count()
         self.log = {place: {} for place in PLACES}
+        self.orphans = set()  # Replies that may have left search, since an earlier message of their session is erased.
         self.models, self.seen = Model(), Counter()
         self.memories = [self.opened(), self.opened()]
 
@@ -71,6 +72,8 @@ class Run:
     def forget_message(self, memory, place):
         if self.log[place]:
             mark, defer = self.chance.choice(list(self.log[place])), self.chance.random() < 0.7
+            entries = by_mark(memory, place)
+            self.orphans.update(each for each, entry in entries.items() if entry.message["role"] == "assistant")
             scope = {"user": place[0], "message": ids_at(memory, place)[mark]}
             self.change(memory, self.without(place, [mark]), lambda: memory.forget(**scope, defer=defer))
 
@@ -84,7 +87,8 @@ class Run:
         for each in self.memories:  # One may have to wait for work that the other has begun.
             assert each.flush() or each.flush()
         live = [entry.id for each in PLACES if each[0] == place[0] for entry in chat_at(memory, each).entries()]
-        assert embedded(memory, place[0]) == sorted(live)
+        kept = {entry for each in PLACES if each[0] == place[0] for entry in searchable_at(memory, each)}
+        assert embedded(memory, place[0]) == sorted(kept.intersection(live))
 
     def reopen(self, memory, _place):
         memory.close()
@@ -117,7 +121,7 @@ class Run:
         if made := sum(len(marks) for marks in self.log.values()):
             mark = f"mark{self.chance.randrange(max(made, next(self.numbers)))}x"
             found = {each for hit in memory.search(mark, user=user, limit=1000) for each in MARK.findall(hit.text)}
-            assert {mark} & allowed <= found <= allowed
+            assert ({mark} & allowed) - self.orphans <= found <= allowed
 
     def live(self, place):
         return [mark for mark, live in self.log[place].items() if live]
@@ -128,6 +132,10 @@ class Run:
 
 def chat_at(memory, place):
     return memory.session(place[1], user=place[0])
+
+
+def searchable_at(memory, place):
+    return [row.id for row in chat_at(memory, place)._log.read() if row.searchable]
 
 
 def by_mark(memory, place):

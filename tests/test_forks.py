@@ -16,6 +16,7 @@ from tests.support.forks import needs_fork, passes_in_a_child
 from threadkeep import Memory
 from threadkeep._base.cache import Cache
 from threadkeep._base.lazy import cached_property
+from threadkeep._base.types import Address
 
 pytestmark = needs_fork
 
@@ -92,14 +93,14 @@ def held_by_a_thread(*locks):
 def test_a_child_drops_the_cached_value_in_use_and_keeps_the_others():
     cache = Cache(lambda: SimpleNamespace(bytes=1, warm=False), 100)
     for key in ("busy", "idle"):
-        with cache.holding(key, 0) as value:
+        with cache.holding(Address(key)) as value:
             value.warm = True
 
     def check():
-        with cache.holding("busy", 0) as busy, cache.holding("idle", 0) as idle:
+        with cache.holding(Address("busy")) as busy, cache.holding(Address("idle")) as idle:
             assert (busy.warm, idle.warm) == (False, True)
 
-    with held_by_a_thread(cache.holding("busy", 0), cache._lock):
+    with held_by_a_thread(cache.holding(Address("busy")), cache._lock):
         assert passes_in_a_child(check)
 
 

@@ -217,7 +217,8 @@ class Memory:
                 facts = [fact for fact in reader.facts(superseded=superseded) if fact.space in (None, space)]
             return [fact for fact in facts if superseded or fact.expires_at is None or fact.expires_at > now][:limit]
         with self._core.store.reading(address) as reader:
-            index = self._core.facts.of(reader, space)
+            state = reader.state
+        index = self._core.facts.of(state, space)
         found = index.relevant(checks.text(query, "query"), now.astimezone(self._zone(user)), past=superseded)
         return [replace(fact, sources=list(fact.sources)) for fact in found[:limit]]  # Copies: the index is cached.
 

@@ -85,7 +85,7 @@ def open_core(
     opened = open_store(store, durable=save == "always")
     vectors = None
     if encoder:
-        backend = ExternalVectors(opened.database, *external) if external else store_backend(opened.database)
+        backend = ExternalVectors(opened.database, *external) if external else store_backend(opened)
         vectors = VectorSearch(opened, encoder, backend)
     summaries = Summaries(opened, summarizer, summary_model, count, zone) if summary_model else None
     words = WordIndex(opened)

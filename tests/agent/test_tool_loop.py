@@ -189,3 +189,13 @@ def test_through_a_long_run_the_agent_keeps_its_notes_and_the_users_rule(make, s
     assert "lines cut" in results(last)[0]
     assert results(last)[-1] == loops.listing(19)
     assert {loops.RULE, *(f"笔记 {n}。" for n in range(20))} <= {message["content"] for message in last.messages}
+
+
+def test_a_turn_keeps_its_own_question_when_another_process_adds_to_the_session(make, scripted, chat):
+    def interrupt() -> str:
+        chat.add([{"role": "user", "content": "Another question"}, {"role": "assistant", "content": "Its answer"}])
+        return "done"
+
+    scripted.script(calling(call("interrupt")), "Finished.")
+    make(tools=[interrupt]).run("My question", **ZHAO)
+    assert [message["role"] for message in scripted.requests[1].messages] == ["user", "assistant", "tool"]

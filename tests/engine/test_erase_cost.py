@@ -26,6 +26,14 @@ def watch(memory):
     statements = []
     with memory._core.store.database.reading() as db:
         db.raw.set_trace_callback(statements.append)
+    database = memory._core.store.database
+    connect = database._connect
+
+    def traced():
+        (db := connect()).raw.set_trace_callback(statements.append)
+        return db
+
+    database._connect = traced
     return statements
 
 
@@ -118,6 +126,4 @@ def test_only_the_owners_caches_are_dropped(memory):
         with threads.holding(address):
             pass
     memory.forget(user="zhao")
-    assert list(threads._cache._slots) == list(core.prompts._tails._slots) == addresses[1:]
-    with core.store.reading(addresses[1]) as reader:
-        assert list(core.words._cache._slots) == [reader.state.owner_pk]
+    assert {owner for cache in core.store.caches._caches for owner, _ in cache._slots} == {addresses[1].owner}

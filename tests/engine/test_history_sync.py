@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from threadkeep import Memory
 from threadkeep._base.types import Row
 from threadkeep._engine import session_log
+from threadkeep._engine.history_sync import branches
 from threadkeep._engine.history_sync import find_session as finding
-from threadkeep._engine.history_sync import sync as sync_module
-from threadkeep._engine.history_sync.sync import HistorySync, fingerprint
+from threadkeep._engine.history_sync.sync import fingerprint, sync_of
 
 
 def rows(history):
@@ -17,12 +17,12 @@ def rows(history):
 
 
 def syncer(memory):
-    """A function that syncs a history into one session, and returns the rows that it added."""
-    history_sync, session_log = HistorySync(), memory.session("monday", "zhao")._log
+    """A function that syncs a history into one session."""
+    history_sync, session_log = sync_of(memory._core), memory.session("monday", "zhao")._log
 
     def sync(history, **options):
-        with history_sync.syncing(session_log, history, **options) as (_, added):
-            return added
+        with history_sync.syncing(session_log, history, **options):
+            pass
 
     return sync
 
@@ -41,7 +41,7 @@ def log(chat):
         pytest.param("a A b B", "a A b", "a A b ~B", id="a regeneration"),
         pytest.param("a A", "a", "a ~A", id="a regeneration of the first reply"),
         pytest.param("a A b B", "a A c", "a A ~b ~B c", id="an edit"),
-        pytest.param("S a A", "S b", "S ~a ~A b", id="an edit of the first message"),
+        pytest.param("S a A", "S b", "S a A b", id="another first message"),
         pytest.param("a A b B", "a X b B", "a ~A ~b ~B X b B", id="an edit in the middle"),
         pytest.param("a A b B ok C", "a A ok", "a A ~b ~B ~ok ~C ok", id="an edit to a later text"),
         pytest.param("a A b B", "b B c", "a A b B c", id="the oldest dropped"),
@@ -53,7 +53,10 @@ def log(chat):
         pytest.param("a A b B", "gist b B c", "a A b B c", id="the client's own summary"),
         pytest.param("a A", "", "a A", id="nothing"),
         pytest.param("a A b B c C", "a A c C d", "a A ~b ~B c C d", id="an exchange deleted"),
-        pytest.param("a A b B c C", "a b B c C d", "a ~A b B c C d", id="a reply deleted"),
+        pytest.param("a A b B c C", "a A b c C d", "a A b ~B c C d", id="a reply deleted"),
+        pytest.param("a A b B c C", "a b c gist d", "a A b B c C gist d", id="compacted to the questions"),
+        pytest.param("a A b B", "gist c", "a A b B gist c", id="compacted to a summary"),
+        pytest.param("a A b", "a A c", "a A b c", id="two questions that overlap"),
         pytest.param("a A b B c C d D", "b B d D e", "a A b B ~c ~C d D e", id="dropped and deleted"),
         pytest.param("a A b B c C d D e E", "a A e E f", "a A b B c C d D e E f", id="the middle cut out"),
         pytest.param("a A b B", "a A x b B c", "a A ~b ~B x b B c", id="a message inserted"),
@@ -65,7 +68,8 @@ def test_the_log_follows_the_client(memory, chat, stored, sent, expected):
     sync(rows(stored))
     sync(rows(sent))
     assert log(chat) == expected
-    assert sync(rows(sent)) == []
+    sync(rows(sent))
+    assert log(chat) == expected
 
 
 def test_a_client_that_sends_only_new_messages_rewinds_nothing(memory, chat):
@@ -81,7 +85,7 @@ def test_a_turn_reads_only_what_is_new_and_sees_other_writers(memory, chat, monk
     sync(history[:4])
     sync(history[:4])
     monkeypatch.setattr(
-        sync_module, "fingerprint", lambda message: read.append(message["content"]) or fingerprint(message)
+        branches, "fingerprint", lambda message: read.append(message["content"]) or fingerprint(message)
     )
     for _ in range(2):
         sync(history, fingerprints=fingerprints)
@@ -104,12 +108,13 @@ def test_a_reply_is_the_same_however_the_client_spells_it():
 
 
 @given(st.lists(st.lists(st.sampled_from(["ok", "好", "A", "B"]), min_size=1, max_size=8), max_size=4))
-def test_the_log_always_ends_as_the_client_does(histories):
+def test_a_turn_always_ends_as_the_client_does(histories):
     with Memory(":memory:") as memory:
-        sync = syncer(memory)
+        turn = memory.session("monday", "zhao")._log.for_turn()
         for history in histories:
-            sync(rows(" ".join(history)))
-            assert memory.session("monday", "zhao").messages(last=1)[0]["content"] == history[-1]
+            with sync_of(memory._core).syncing(turn, rows(" ".join(history))) as writer:
+                [last] = writer.by_id([turn.turn.anchor.last]).values()
+            assert (last.message["content"], last.superseded) == (history[-1], False)
 
 
 def test_no_tokens_are_counted_inside_a_transaction(memory, monkeypatch):
@@ -133,7 +138,8 @@ def test_finding_a_session_reads_only_the_latest(memory, monkeypatch):
         run, sizes = db.run, []
     monkeypatch.setattr(db, "run", lambda *query: sizes.append(len(found := run(*query))) or found)
     history = [row.message for row in rows(f"问chat-{28:012x} A more")]
-    assert finding.find_session(memory.session("notes", "zhao")._log, history).address.session == f"chat-{28:012x}"
+    found = finding.find_session(memory.session("notes", "zhao")._log, history, finding.KnownChats(), retried=False)
+    assert found.address.session == f"chat-{28:012x}"
     assert max(sizes) == 3
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.support.indexes import ALICE, KINDS, ZHAO, new_spec, unit_vectors
-from threadkeep._indexes.stored import Matrix, pack
+from threadkeep._indexes.stored import nearest, pack, unpack
 from threadkeep.errors import StoreError
 
 
@@ -43,7 +43,9 @@ def test_scores_are_cosine_similarities_best_first(index):
 def test_the_ranking_is_the_one_that_vectors_in_the_store_give(index):
     vectors, [query] = unit_vectors(40), unit_vectors(1, seed=1)
     index.upsert(ZHAO, range(1, 41), vectors)
-    stored = Matrix(1 << 20).search(query, 10, [[(entry, pack(row)) for entry, row in enumerate(vectors, 1)]])
+    stored = nearest(
+        [unpack([(entry, pack(row)) for entry, row in enumerate(vectors, 1)], len(query))], query, 10, None
+    )
     assert index.search(ZHAO, query, 10) == [(entry, pytest.approx(score, abs=0.002)) for entry, score in stored]
 
 

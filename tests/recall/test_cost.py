@@ -158,7 +158,9 @@ def test_a_rewind_or_a_pop_does_not_load_the_index_again(memory, monkeypatch):
 def snapshot_of(words, store):
     with store.reading(Address("u")) as reading:
         state = reading.state
-    with words.corpus(state) as corpus:
+    words.snapshot(state)
+    with words._cache.holding(state.address) as loaded:
+        corpus = loaded.corpus
         return Snapshot(corpus, state.newest + 1), list(corpus.columns)
 
 

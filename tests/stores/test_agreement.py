@@ -180,14 +180,14 @@ def test_a_read_only_reader_sees_what_is_stored_after_a_migration(make_store):
         assert offsets(reader)[-1] == 28800
 
 
-def test_no_line_of_format_2_stands_under_a_header_of_format_1(make_store):
+def test_no_line_of_a_later_format_stands_under_a_header_of_format_1(make_store):
     store = format_1(make_store, "jsonl")
     folder = Path(store.removeprefix("jsonl:"))
     with Memory(store) as memory:
         memory.session("monday", user="zhao").add(user("再见"), at=IN_BEIJING)
         before = exported(memory)
     for path in (folder / "store.json", *folder.glob("users/*")):
-        assert json.loads(path.read_bytes().splitlines()[0])["threadkeep"] == 2
+        assert json.loads(path.read_bytes().splitlines()[0])["threadkeep"] == 3
     (folder / "cache.db").unlink()
     with Memory(store) as memory:
         assert exported(memory) == before

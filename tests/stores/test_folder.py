@@ -155,7 +155,7 @@ def test_a_write_torn_at_any_byte_leaves_whole_batches_and_a_usable_file(folder,
         (lambda rows: [*rows, rows[-1]], "line 7.*not above"),
         (lambda rows: [row.decode().encode("gbk") for row in rows], "line 3.*UTF-8"),
         (lambda rows: [b"".join(rows).decode().encode("utf-16")], "line 1.*UTF-8"),
-        (lambda rows: [rows[0].replace(b":2,", b":3,"), *rows[1:]], "format 3"),
+        (lambda rows: [rows[0].replace(b":3,", b":4,"), *rows[1:]], "format 4"),
         (lambda rows: [], "line 1"),
     ],
 )

@@ -98,6 +98,7 @@ def test_a_full_disk_stores_nothing_of_the_batch_and_leaves_a_usable_store(path)
 
 
 def test_an_older_schema_is_migrated_with_its_rows(path, monkeypatch):
+    monkeypatch.setattr("threadkeep._stores.sql.rows.VERSION", len(schema.MIGRATIONS) + 1)
     monkeypatch.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, ("alter table tk_entries add column mood text",)])
     for _ in range(2):
         with Memory(path) as memory:

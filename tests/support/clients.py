@@ -68,3 +68,18 @@ class Client:
 
     def task_request(self):
         return [user(self.task("USER: {}\nASSISTANT: {}".format(*self.history[-2:])))]
+
+
+SUMMARY = "The conversation so far was summarised to save room: several things were discussed."
+# Each takes a history of whole turns, and gives what the client goes on with.
+COMPACTIONS = [
+    lambda history: [],
+    lambda history: [user(SUMMARY)],
+    lambda history: [user(SUMMARY), *last_turn(history)],
+    lambda history: [*(message for message in history if message["role"] == "user"), user(SUMMARY)],
+    lambda history: [each | {"content": "[cleared]"} if each["role"] == "tool" else each for each in history],
+]
+
+
+def last_turn(history):
+    return history[max(n for n, message in enumerate(history) if message["role"] == "user") :]

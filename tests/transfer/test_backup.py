@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.messages import assistant, exchanges, user
+from tests.support.messages import exchanges, user
 from tests.support.stores import KINDS
 from tests.support.transfers import NOON, everything, exported, fill
 from threadkeep import InputError, Memory
@@ -138,15 +138,16 @@ def test_a_date_filter_leaks_nothing_of_other_dates_and_its_pieces_fit_together(
     assert memory.session("周一", "zhao").messages() == filled.session("周一", "zhao").messages()
 
 
-def test_others_write_during_an_export_and_what_they_erase_is_not_in_it(store):
-    with Memory(store) as memory:
+@pytest.mark.parametrize("kind", [*KINDS, "memory"])
+def test_an_export_is_a_snapshot_whatever_others_do_meanwhile(make_store, kind):
+    with Memory(":memory:" if kind == "memory" else make_store(kind)) as memory:
         chat = memory.session("long", user="zhao")
-        chat.add([*exchanges(250), assistant("秘密")])
-        interruptions = {100: lambda: memory.session("new", user="zhao").add(user("late")), 450: chat.pop}
+        ids = chat.add(exchanges(250))
+        before = exported(memory, user="zhao")
 
         def interrupt(done, total):
-            interruptions.pop(done, lambda: None)()
+            if 0 < done < total:
+                memory.session("new", user="zhao").add(user("late"))
+                chat.rewind(ids[100])
 
-        data = exported(memory, user="zhao", progress=interrupt)
-        assert (interruptions, data) == ({}, exported(memory, user="zhao"))
-        assert "秘密".encode() not in data
+        assert exported(memory, user="zhao", progress=interrupt) == before != exported(memory, user="zhao")

@@ -39,7 +39,7 @@ def zipped(data, name="conversations.json", method=zipfile.ZIP_DEFLATED):
         (b'{"name": "left-pad"}', "no known format"),
         (b'[{"role": "user", "content": "a"}, 7]', r"conversation 1 \(line 1\): message 2: it is 7"),
         (b'[{"role": "user", "content": "a", "timestamp": "01/02/2024"}]', "timestamp is '01/02/2024'"),
-        (b'{"threadkeep": 3, "user": "a"}\n', "Upgrade threadkeep"),
+        (b'{"threadkeep": 4, "user": "a"}\n', "Upgrade threadkeep"),
         (b'{"threadkeep": "1", "user": "a"}\n', "line 1: threadkeep is '1'"),
         (b'[{"threadkeep": 1, "user": "a"}]', "reformatted"),
         (zipped(GOOD)[:-30], "Cannot read"),

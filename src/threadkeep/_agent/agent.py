@@ -247,6 +247,7 @@ class Agent:
         if self._memory_tools:
             result_tokens = self._loop.budget_for(handle) // _RESULT_SHARE
             bound = MemoryTools(self._memory, handle._log.address, result_tokens, space=scope.space, shared=shared)
+        handle._log = handle._log.for_turn()
         return TurnHandles(handle, Toolbox(self._functions, bound), runner, shared, scope.where)
 
 

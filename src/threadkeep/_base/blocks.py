@@ -32,6 +32,19 @@ def is_result(block: Block) -> bool:
     return block["type"] == "tool_result" and _has_text(block, "tool_use_id")
 
 
+def is_server_call(block: Block) -> bool:
+    return block["type"] in ("server_tool_use", "mcp_tool_use")
+
+
+def is_server_result(block: Block) -> bool:
+    return block["type"].endswith("_tool_result") and _has_text(block, "tool_use_id")
+
+
+def has_compaction(message: Message) -> bool:
+    """Whether it holds the API's own summary, which stands for all that came before."""
+    return any(block["type"] == "compaction" for block in blocks_of(message.get("content")))
+
+
 def is_source_block(part: Block) -> bool:
     """Whether a part holds its content under `source`, as Anthropic's media do. Chat's hold it under their type."""
     return "source" in part and part["type"] not in part

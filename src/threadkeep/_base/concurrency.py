@@ -1,4 +1,8 @@
-"""Threads, deadlines and forks. Nothing else in the package starts a thread or registers a fork handler."""
+"""Threads, deadlines and forks. Nothing else in the package starts a thread or registers a fork handler.
+
+Locks are taken in one order, which every test checks: a session's turn, then a transaction, then the database
+connection, and last a cached value. Nothing is taken, read or written while a cached value's lock is held.
+"""
 
 import asyncio
 import os

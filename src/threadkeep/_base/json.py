@@ -144,3 +144,25 @@ def _readable_string(literal: re.Match[str]) -> str:
     # A string may hold JSON in its turn, as the results of MCP tools do.
     spelled = without_surrogates(value if value.startswith('"') else readable_json(value))
     return '"' + spelled.replace('"', '\\"') + literal["end"]
+
+
+def parsed_arguments(arguments: str) -> dict[str, Any] | None:
+    """The JSON object that `arguments` spells, if it does."""
+    try:
+        value = json.loads(arguments, parse_constant=_finite, parse_float=_finite)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) and _nested_within(value, MAX_DEPTH) else None
+
+
+def _finite(number: str) -> float:
+    if not math.isfinite(value := float(number)):
+        raise ValueError(number)
+    return value
+
+
+def _nested_within(value: Any, depth: int) -> bool:
+    if isinstance(value, dict):
+        value = list(value.values())
+    children = value if isinstance(value, list) else ()
+    return depth > 0 and all(_nested_within(child, depth - 1) for child in children)

@@ -2,9 +2,11 @@
 
 import hashlib
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from enum import IntEnum
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from threadkeep._base import blocks
@@ -56,8 +58,9 @@ class Address(NamedTuple):
     def owner_digest(self) -> bytes:
         return digest(f"s{self.session}" if self.user is None else f"u{self.user}")
 
-    def shares_owner(self, other: "Address") -> bool:
-        return self == other if self.user is None else self.user == other.user
+    @property
+    def owner(self) -> "Address":
+        return self if self.user is None else Address(self.user)
 
 
 class Mute(IntEnum):
@@ -88,6 +91,9 @@ class OwnerState(NamedTuple):
     muted: int = Mute.NONE
     space: str | None = None  # The session's.
     has_spaces: bool = False  # Some session of the owner's is in one.
+    has_branches: bool = False  # Some entry of the session has `follows`.
+    is_resent: bool = False  # A client sends the session's history again with each request.
+    is_paused: bool = False
 
     def in_space(self, space: str | None) -> "OwnerState":
         """The state for a handle that names `space`. A new session takes it, and a stored one must be in it."""
@@ -107,6 +113,13 @@ class Row:
 
     `message` is in Chat form. If it was given in Anthropic's, `given` has that, and that is what is stored.
     A row whose stored bytes cannot be read has an empty `message`.
+
+    Attributes:
+        follows: The id of the entry that it goes on from, or 0 if it starts afresh. None is the live entry before it.
+        copy_of: The id of the entry whose place it took, when a client rewrote its history.
+        quotes: The ids of the entries and facts whose text it holds, as a memory tool's result does.
+        dismissed: The spans of its text that are kept out of recall.
+        record: For a reply, what its prompt held, as ids and numbers.
     """
 
     message: Message
@@ -119,6 +132,11 @@ class Row:
     original: Any = None
     utc_offset: int | None = None  # Seconds east of UTC, if `at` was given with a zone.
     pinned: bool = False
+    follows: int | None = None
+    copy_of: int | None = None
+    quotes: tuple[int, ...] = ()
+    dismissed: tuple[tuple[int, int], ...] = ()
+    record: dict[str, Any] | None = None
     id: int = 0
     session_pk: int = 0
     tokens: int = 0
@@ -147,6 +165,27 @@ class Row:
     def chat_messages(self) -> list[Message]:
         """What a prompt has for it: `message`, unless that stands for several."""
         return [self.message] if self.given is None else blocks.chat_messages(self.given)
+
+
+class Branch(NamedTuple):
+    """One line of a session's talk: its entries from the id `first` on, but for those between the ids of any gap."""
+
+    first: int = 0
+    gaps: tuple[tuple[int, int], ...] = ()
+
+
+class Anchor(NamedTuple):
+    """Binds a prompt to one request, whatever other requests have added to the session since.
+
+    Attributes:
+        last: The id of the entry that the prompt ends with.
+        gaps: The entries between the ids of any of these pairs stay out of the window.
+        shown: The client's versions of entries, such as tool results that it has blanked, by id.
+    """
+
+    last: int
+    gaps: tuple[tuple[int, int], ...] = ()
+    shown: Mapping[int, Row] = MappingProxyType({})
 
 
 class Summary(NamedTuple):

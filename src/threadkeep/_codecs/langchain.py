@@ -3,13 +3,12 @@
 from typing import Any
 
 from threadkeep._base.checks import short_repr
-from threadkeep._base.json import clone, json_copy
+from threadkeep._base.json import clone, json_copy, parsed_arguments
 from threadkeep._base.messages import REASONING_TEXT, Message, call_parts, check_message
 from threadkeep._base.tokens import Count
 from threadkeep._base.types import Row
 from threadkeep._codecs.fields import Record, expect, legacy_call, part, records, tool_call
 from threadkeep._codecs.protocol import SourcedMessage, SourcedPrompt
-from threadkeep._context.normalize import parsed_arguments
 from threadkeep.errors import InputError
 
 FORMAT = "langchain"

@@ -18,12 +18,14 @@ class SourcedMessage(NamedTuple):
         sources: The entries that it came from: several if they were merged, none if the builder made it up.
         clipped: Its content is not the entry's: it was cut to fit, is a stub, or has recalled steps added.
         thoughts: The entries just before it that hold reasoning alone, and so are no message of the prompt.
+        carried: Items of the request that are no part of the history, and go right after it as they came.
     """
 
     message: Message
     sources: list[Row]
     clipped: bool
     thoughts: Sequence[Row] = ()
+    carried: Sequence[Message] = ()
 
     @property
     def only_source(self) -> Row | None:

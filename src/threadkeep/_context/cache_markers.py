@@ -19,14 +19,16 @@ def drop_surplus_markers(messages: list[Message], others: list[dict[str, Any]] |
     `others` are what else the request may have markers on, such as its tools.
     """
     first = 1 if messages and messages[0]["role"] == "system" else 0
-    lasting = sum("cache_control" in holder for holder in (*(others or ()), *_holders(messages[:first])))
+    lasting = [holder for holder in (*(others or ()), *_holders(messages[:first])) if holder.get("cache_control")]
     marked = [holder for holder in _holders(messages[first:]) if holder.get("cache_control")]
-    surplus = max(lasting + len(marked) - _MOST_CONTROLS, 0)
+    surplus = max(len(lasting) + len(marked) - _MOST_CONTROLS, 0)
     # Anthropic refuses a marker for five minutes before one for an hour.
     last_hour = max((n for n, holder in enumerate(marked) if _lasts_an_hour(holder)), default=0)
     for n, holder in enumerate(marked):
         if n < surplus or (n < last_hour and not _lasts_an_hour(holder)):
             del holder["cache_control"]
+        elif _lasts_an_hour(holder) and not all(_lasts_an_hour(each) for each in lasting if "messages" not in each):
+            holder["cache_control"] = {"type": "ephemeral"}
 
 
 def _lasts_an_hour(holder: dict[str, Any]) -> bool:

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from threadkeep._base.json import dumps, without_surrogates
+from threadkeep._base.json import dumps, parsed_arguments, without_surrogates
 from threadkeep._base.messages import REASONING_PARTS, REASONING_TEXT, Message, call_fields
 from threadkeep._base.tokens import PER_MESSAGE, Count, message_tokens, part_tokens, value_tokens
-from threadkeep._context.normalize import STANDARD_FIELDS, parsed_arguments, placeholder
+from threadkeep._context.normalize import STANDARD_FIELDS, placeholder
 from threadkeep._context.units import Item, Unit
 
 T = TypeVar("T")

@@ -1,11 +1,9 @@
 """One stored message, as a provider is sent it."""
 
-import json
-import math
 from typing import Any
 
 from threadkeep._base.blocks import is_source_block
-from threadkeep._base.json import MAX_DEPTH, dumps, sendable, without_surrogates
+from threadkeep._base.json import dumps, parsed_arguments, sendable, without_surrogates
 from threadkeep._base.media import MEDIA, media_fields
 from threadkeep._base.messages import (
     REASONING_BLOCKS,
@@ -121,28 +119,6 @@ def _call(call: dict[str, Any], provider: Provider) -> dict[str, Any]:
         arguments = dumps({"raw": arguments}) if arguments.strip() else "{}"
     unknown = {key: value for key, value in call.items() if provider.unknown_fields and key != "index"}
     return unknown | {"id": call["id"], "type": kind, kind: {"name": call[kind]["name"], field: arguments}}
-
-
-def parsed_arguments(arguments: str) -> dict[str, Any] | None:
-    """The JSON object that `arguments` spells, if it does."""
-    try:
-        value = json.loads(arguments, parse_constant=_finite, parse_float=_finite)
-    except (ValueError, RecursionError):
-        return None
-    return value if isinstance(value, dict) and _nested_within(value, MAX_DEPTH) else None
-
-
-def _finite(number: str) -> float:
-    if not math.isfinite(value := float(number)):
-        raise ValueError(number)
-    return value
-
-
-def _nested_within(value: Any, depth: int) -> bool:
-    if isinstance(value, dict):
-        value = list(value.values())
-    children = value if isinstance(value, list) else ()
-    return depth > 0 and all(_nested_within(child, depth - 1) for child in children)
 
 
 def _part(part: dict[str, Any], role: str, provider: Provider) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from threadkeep._base.filters import Where
 from threadkeep._base.tokens import Count
-from threadkeep._base.types import END, Row, Summary
+from threadkeep._base.types import END, Anchor, Row, Summary
 from threadkeep._context.providers import Provider
 from threadkeep._context.units import Unit
 from threadkeep._context.window import Size
@@ -47,6 +47,7 @@ class PromptOptions:
     format: str = "chat"  # `provider` has this format's rules.
     timezone: tzinfo | None = None  # The request's own, in place of the memory's.
     trace: Trace | None = None  # For recall to fill in.
+    anchor: Anchor | None = None
     summary_tokens: int | None = None
     keep: Size | None = None
 
@@ -85,7 +86,7 @@ class History:
             but then it holds more than fits, even as stubs. Where there are tool steps, the user messages and last
             replies of still earlier turns come first. A prompt must not depend on how much more was loaded.
         instructions: The session's system and developer messages.
-        has_other_sessions: Recall has messages to look through even while this whole session fits.
+        has_other_talk: Recall has other sessions or branches to look through, even while this whole one fits.
         now: The time of the request, in the zone of its dates.
         core_facts: The learned facts that the system message may have.
         pins: The pinned user messages and steps, oldest first.
@@ -96,7 +97,7 @@ class History:
     instructions: Sequence[Row]
     summaries: Sequence[Summary]
     facts: FactIndex
-    has_other_sessions: bool
+    has_other_talk: bool
     now: datetime
     core_facts: Sequence[Fact] = ()
     pins: Sequence[Unit] = ()

@@ -89,7 +89,9 @@ class _Window(NamedTuple):
 
 
 def tool_tokens(options: PromptOptions) -> int:
-    return options.count(dumps(options.tools)) if options.tools else 0
+    """A deferred tool is not in the model's context until a search has found it."""
+    loaded = [tool for tool in options.tools or () if not (isinstance(tool, dict) and tool.get("defer_loading"))]
+    return options.count(dumps(loaded)) if loaded else 0
 
 
 def free_tokens(options: PromptOptions) -> int:
@@ -152,7 +154,7 @@ class Plan:
         window = self._window_before_recall
         for_summary = self._for_summary if window.summary else 0
         tokens = min(self._options.recall_allowance, window.tokens_left - for_summary)
-        out_of_sight = window.start > 0 or window.condensed is not None or self.history.has_other_sessions
+        out_of_sight = window.start > 0 or window.condensed is not None or self.history.has_other_talk
         if tokens <= 0 or not out_of_sight:
             return None
         units = window.earlier + window.turn
@@ -206,7 +208,7 @@ class Plan:
     def _window(self, reserve: int, margin: Size, recalled: Recalled) -> _Window:
         sequence, free, least_start = self._sequence, self._free - margin.tokens, recalled.least_start
         # Until something is out of sight, there is nothing to keep room for.
-        kept_free = reserve if self.history.has_other_sessions else 0
+        kept_free = reserve if self.history.has_other_talk else 0
         room = Size(free - kept_free, self._max_messages - margin.messages)
         summary, first_unsummarized, start = None, 0, 0
         if least_start or not sequence.fits(0, room):

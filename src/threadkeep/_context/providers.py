@@ -35,6 +35,10 @@ class Provider:
     image_links: bool = True
     result_media: bool = False  # A tool's result may hold images and files.
 
+    @property
+    def system_anywhere(self) -> bool:
+        return self.system and not self.alternate
+
 
 PORTABLE = Provider()
 PROVIDERS = {

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from threadkeep._base.json import dumps, without_surrogates
+from threadkeep._base.json import dumps, parsed_arguments, without_surrogates
 from threadkeep._base.messages import REASONING_TEXT, Message, call_fields, text_of
-from threadkeep._context.normalize import in_chat_form, parsed_arguments, without_reasoning
+from threadkeep._context.normalize import in_chat_form, without_reasoning
 
 READ_TOOL = "read_memory"
 

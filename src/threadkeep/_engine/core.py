@@ -4,10 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import tzinfo
 from functools import lru_cache
-from weakref import WeakMethod
 
 from threadkeep._base.tokens import Count, cl100k
-from threadkeep._base.types import Address, OwnerState
+from threadkeep._base.types import Address
 from threadkeep._engine.autosave import Autosave
 from threadkeep._engine.derived.facts.learner import FactLearner
 from threadkeep._engine.derived.facts.sources import FactSources
@@ -23,6 +22,7 @@ from threadkeep._engine.telemetry.protocol import Name, Telemetry
 from threadkeep._engine.vacuum import DeferredVacuum
 from threadkeep._models.text_model import USAGE_KEYS
 from threadkeep._stores.changes import Appended, Remembered
+from threadkeep._stores.sql import quotes
 from threadkeep._stores.sql.erasure import Eraser
 from threadkeep._stores.sql.writer import Writer
 from threadkeep._stores.store import Store
@@ -46,7 +46,6 @@ class Core:
         telemetry: Telemetry,
     ) -> None:
         self.timezone, self.telemetry = timezone, telemetry
-        self._outside_caches: set[WeakMethod[Callable[[OwnerState | None], None]]] = set()
         self._vacuum = DeferredVacuum(store)
         self.store, self.vectors, self.summaries, self._autosave = store, vectors, summaries, autosave
         # System text, tool schemas and facts come back every turn.
@@ -57,7 +56,7 @@ class Core:
         kinds = (summaries, words, vectors or StoredVectors(), learner or FactSources(store))
         self.derived: list[DerivedData] = [kind for kind in kinds if kind]
         self.recaller = Recaller(store, self.words, vectors, None if count is cl100k else count)
-        self.facts = FactIndexes()
+        self.facts = FactIndexes(store)
         self.prompts = Prompts(store, self.recaller, self.facts, summaries, self.derived, timezone)
 
     @contextmanager
@@ -71,16 +70,35 @@ class Core:
                 self._autosave.written()
             for kind in self.derived:
                 kind.written(writer)
+            if writer.erased and name != "update_memory":  # Storing a tool's result has hidden its turn.
+                self._after_erasing(address)
 
     @contextmanager
     def erasing(self, address: Address, *others: Address) -> Iterator[tuple[Writer, Eraser]]:
         """A transaction that may also remove entries, or with `others` move a session to this owner."""
         with self.writing(address, *others, name="update_memory") as writer:
             yield writer, Eraser(writer, self._erase_derived)
+        self._after_erasing(address, moved=bool(others))
+        if writer.erased:
+            self._erase_quoting_entries()
+
+    def _after_erasing(self, address: Address, *, moved: bool = False) -> None:
         if self._autosave:  # What was removed must not come back after a power cut.
             self.store.save()
         for kind in self.derived:
-            kind.erased(address, moved=bool(others))
+            kind.erased(address, moved=moved)
+
+    def _erase_quoting_entries(self) -> None:
+        """Erase the memory tools' results that hold erased text, in any owner's log."""
+        with self.store.database.reading() as db:
+            due = quotes.due(db)
+        for owner, ids in due.items():
+            with self.erasing(owner) as (writer, eraser):
+                rows = writer.texts_by_id(ids).values()
+                for session, name in writer.session_names([row.session_pk for row in rows]).items():
+                    writer.move_to(Address(owner.user, name))
+                    eraser.entries([row.id for row in rows if row.session_pk == session])
+            self.drop_caches(owner)
 
     def reindex(self, progress: Callable[[int, int], object]) -> None:
         """Make the derived data again, as far as that needs no chat model."""
@@ -122,21 +140,12 @@ class Core:
             self.store.close()
             self.drop_caches()
 
-    def drop_caches(self, owner: OwnerState | None = None) -> None:
-        """Keep nothing in memory that came from the owner's log, or with no owner from any."""
+    def drop_caches(self, address: Address | None = None) -> None:
+        """Keep nothing in memory that came from the log of the address's owner, or from any log."""
         self._cached_count.cache_clear()
-        self.prompts.drop_caches(owner)
-        self.facts.drop_caches(owner)
-        self.recaller.drop_caches(owner)
+        self.store.caches.drop(address)
         for kind in self.derived:
-            kind.drop_caches(owner)
-        for reference in list(self._outside_caches):
-            if drop := reference():
-                drop(owner)
-
-    def on_drop_caches(self, method: Callable[[OwnerState | None], None]) -> None:
-        """Have `drop_caches` call an adapter's method too, for as long as its object lives."""
-        self._outside_caches.add(WeakMethod(method, self._outside_caches.discard))
+            kind.forgotten(address)
 
     def scrub(self, *, defer: bool) -> None:
         """Remove what erasures left in the store's files. With `defer`, the slow part is left for later."""

@@ -1,15 +1,19 @@
 """What `Memory.forget` erases: of a session, of a user or of the whole store."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
+from operator import attrgetter
 
 from threadkeep._base.filters import Where, matches
+from threadkeep._base.identity import fingerprint
 from threadkeep._base.types import END, Address, OwnerState, Row, to_micros
 from threadkeep._engine.core import Core
 from threadkeep._engine.forget_fact import forget_fact
-from threadkeep._stores.sql.erasure import Eraser, erase_owner
+from threadkeep._engine.hide import make_unsearchable, replies_to
+from threadkeep._stores.sql import terms
+from threadkeep._stores.sql.erasure import Eraser
 from threadkeep._stores.sql.reader import Reader
 from threadkeep._stores.sql.writer import Writer
 
@@ -52,7 +56,7 @@ def forget(core: Core, scope: Address | None, what: Erasure = EVERYTHING, *, def
 def _forget(core: Core, scope: Address | None, what: Erasure, defer: bool) -> int:
     if scope is not None and what.fact is not None:
         return forget_fact(core, scope, what.fact, only_in=what.space, defer=defer)
-    erased, owner = 0, None
+    erased = 0
     try:
         for address in core.store.owners() if scope is None else [scope]:
             with core.store.reading(address) as reader:
@@ -60,32 +64,30 @@ def _forget(core: Core, scope: Address | None, what: Erasure, defer: bool) -> in
             # The slow scan is made without the lock. Under it, only what has changed since is scanned.
             picked = list(_picked(partial(_page_unlocked, core, seen), what, 0))
             with core.erasing(address) as (writer, eraser):
-                owner = writer.state  # Before the erasure, which may take the owner's key away.
-                scanned = seen.newest if seen.epoch == owner.epoch else 0
+                scanned = seen.newest if seen.epoch == writer.state.epoch else 0
                 picked += _picked(partial(_page, writer), what, scanned)
-                erased += _erase(writer, eraser, what, picked)
+                erased += _erase(core, writer, eraser, what, picked)
     finally:
-        if scope is None or owner is not None:
-            core.drop_caches(None if scope is None else owner)
+        core.drop_caches(scope)
     # Even if nothing was found: the call may repeat one that was cut short, or follow a `clear`.
     core.scrub(defer=defer)
     return erased
 
 
-def _erase(writer: Writer, eraser: Eraser, what: Erasure, picked: list[int]) -> int:
+def _erase(core: Core, writer: Writer, eraser: Eraser, what: Erasure, picked: list[int]) -> int:
     user, session = writer.state.address
     if not writer.state.owner_pk:
         # An edit by hand can leave a file that holds no message, yet has a name or a summary in it.
         writer.erased = what == EVERYTHING and (user is None or not session)
         return 0
     if what.picks_entries:
-        return _erase_entries(writer, eraser, picked if what.entry is None else [what.entry], what.space)
+        return _erase_entries(core, writer, eraser, picked if what.entry is None else [what.entry], what.space)
     if session and what.space not in (None, writer.state.space):
         return 0
     if session:
         return eraser.session() if what.before is None else eraser.older_than(what.before)
     if what == EVERYTHING:
-        return erase_owner(writer)
+        return eraser.owner()
     before = END if what.before is None else what.before
     facts = [] if what.keep_facts else writer.facts(superseded=True)
     old = [fact for fact in facts if what.space in (None, fact.space) and to_micros(fact.at) < before]
@@ -94,19 +96,50 @@ def _erase(writer: Writer, eraser: Eraser, what: Erasure, picked: list[int]) -> 
     return erased + eraser.all_older_than(before, what.space)
 
 
-def _erase_entries(writer: Writer, eraser: Eraser, ids: list[int], space: str | None) -> int:
-    """Those of them that are within the writer's session, if it has one, and within the space."""
+def _erase_entries(core: Core, writer: Writer, eraser: Eraser, ids: list[int], space: str | None) -> int:
+    """Those of them that are within the writer's session, if it has one, and within the space.
+
+    Their copies go too. The replies to them stay in the log but leave recall, since a reply often repeats its question.
+    """
     user, session = writer.state.address
-    by_session = defaultdict(list)
-    for entry, row in sorted(writer.texts_by_id(ids).items()):
-        if not session or row.session_pk == writer.state.session_pk:
-            by_session[row.session_pk].append(entry)
-    erased = 0
-    for session_pk, (name, stored_space) in writer.session_places(list(by_session)).items():
-        if space in (None, stored_space):
-            writer.move_to(Address(user, name))
-            erased += eraser.entries(by_session[session_pk])
-    return erased
+    rows = [row for row in writer.texts_by_id(ids).values() if not session or row.session_pk == writer.state.session_pk]
+    places = writer.session_places(list({row.session_pk for row in rows}))
+    rows = sorted(
+        (row for row in rows if space in (None, places[row.session_pk][1])), key=attrgetter("session_pk", "id")
+    )
+    going: dict[str, list[Row]] = {}
+    for session_pk, of_session in groupby(rows, attrgetter("session_pk")):
+        writer.move_to(Address(user, name := places[session_pk][0]))
+        going[name] = _with_copies(writer, list(of_session))
+    gone = {row.id for some in going.values() for row in some}
+    questions = [row for some in going.values() for row in some if _is_live_question(row)]
+    replies = [row for row in replies_to(writer, questions, mute=False) if row.searchable and row.id not in gone]
+    make_unsearchable(core, writer, replies)
+    eraser.prepare(sorted(gone))
+    for name, some in going.items():
+        writer.move_to(Address(user, name))
+        eraser.entries([row.id for row in some])
+    terms.recount(writer)
+    return len(rows)
+
+
+def _with_copies(reader: Reader, rows: list[Row]) -> list[Row]:
+    """With the copies and earlier wordings that a client's rewriting left in the session. Each has the first's time."""
+    ids, alike = {row.id for row in rows}, [row for row in reader.said_at([row.at for row in rows]) if row.message]
+    erased = [row for row in alike if row.id in ids]
+    latest = {row.copy_of or row.id: row.id for row in sorted(erased, key=attrgetter("id"))}  # By the first version.
+    texts = {(row.at, fingerprint(row.message)) for row in erased}
+    copies = [
+        row
+        for row in alike
+        if row.id < latest.get(row.copy_of or row.id, 0)
+        or ((row.copy_of or row.superseded) and (row.at, fingerprint(row.message)) in texts)
+    ]
+    return rows + [row for row in copies if row.id not in ids]
+
+
+def _is_live_question(row: Row) -> bool:
+    return row.message.get("role") == "user" and not row.superseded
 
 
 def _picked(page: Callable[[int], list[Row]], what: Erasure, after: int) -> Iterator[int]:

@@ -1,12 +1,16 @@
-"""Recognising the memory tools' own calls and results when a framework comes to store them."""
+"""Recognising the memory tools' own calls and results when they come to be stored."""
 
-from collections import deque
+import re
 from collections.abc import Collection, Iterable, Sequence
 
-from threadkeep._base.messages import Message, call_parts, text_of
+from threadkeep._base.messages import RESULTS, Message, call_parts, text_of
 from threadkeep._base.types import Row
+from threadkeep._stores.sql.reader import Reader
 
-_MOST_AWAITED = 1024
+_TOOLS = ("search_memory", "read_memory", "remember", "forget_fact", "list_facts")
+_OUR_OPENING = re.compile(r'\{"(?:messages|facts|remembered|forgotten)":|Error: ')
+_QUOTED_ID = re.compile(r'\{"id":(\d{1,18}),"(?:date|text)":')
+_MOST_RESULTS = 32  # How far before a result its call is looked for.
 
 
 def only_calls(message: Message, names: Collection[str]) -> bool:
@@ -16,24 +20,39 @@ def only_calls(message: Message, names: Collection[str]) -> bool:
 
 
 class MemoryToolSteps:
-    """Keeps the memory tools' steps out of search, since they only repeat what is stored. It holds no text."""
+    """Keeps the memory tools' steps out of search, and notes which entries and facts their results quote."""
 
     def __init__(self) -> None:
         self._names: frozenset[str] = frozenset()
-        self._hashes: deque[int] = deque(maxlen=_MOST_AWAITED)
 
     def expect_calls(self, names: Iterable[str]) -> None:
         self._names = self._names.union(names)
 
-    def expect_result(self, text: str) -> None:
-        self._hashes.append(hash(text))
-
-    def make_unsearchable(self, rows: Sequence[Row]) -> None:
-        if not self._names:
-            return
-        for row in rows:
-            if only_calls(row.message, self._names) or self._is_result(row.message):
+    def mark(self, reader: Reader, rows: Sequence[Row]) -> bool:
+        """Mark rows that are about to be stored. Returns whether one of them says that a fact was forgotten."""
+        has_forgotten = False
+        for place, row in enumerate(rows):
+            if self._names and only_calls(row.message, self._names):
                 row.searchable = False
+            if row.message["role"] != "tool" and RESULTS not in row.message:
+                continue
+            for result in row.chat_messages:
+                if result["role"] == "tool" and self._is_ours(reader, result, rows[:place]):
+                    row.quotes = tuple({*row.quotes, *map(int, _QUOTED_ID.findall(text_of(result)))})
+                    row.searchable &= len(row.chat_messages) > 1
+                    has_forgotten |= text_of(result).startswith('{"forgotten":')
+        return has_forgotten
 
-    def _is_result(self, message: Message) -> bool:
-        return message["role"] == "tool" and hash(text_of(message)) in self._hashes.copy()
+    def _is_ours(self, reader: Reader, result: Message, earlier: Sequence[Row]) -> bool:
+        """A result is known by its call. An MCP client puts its name for the server before the tool's."""
+        if not _OUR_OPENING.match(text := text_of(result)):
+            return False
+        name = _called(result, earlier) or _called(result, reader.rows(limit=_MOST_RESULTS, newest=True))
+        return (
+            name in self._names if text.startswith("Error") and not _QUOTED_ID.search(text) else name.endswith(_TOOLS)
+        )
+
+
+def _called(result: Message, rows: Sequence[Row]) -> str:
+    calls = (call for row in reversed(rows) for call in row.message.get("tool_calls") or ())
+    return next((call_parts(call)[0] for call in calls if call["id"] == result["tool_call_id"]), "")

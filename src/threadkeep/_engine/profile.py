@@ -10,7 +10,7 @@ import numpy as np
 
 from threadkeep._base.facts import Learned
 from threadkeep._base.messages import searchable_text
-from threadkeep._base.types import END, Address, OwnerState, from_micros
+from threadkeep._base.types import Address, OwnerState, from_micros
 from threadkeep._engine.core import Core
 from threadkeep._engine.recall.entries import Entries
 from threadkeep._recall.index.block import Array
@@ -73,8 +73,7 @@ def profile(core: Core, user: str, space: str | None, offset: int, limit: int) -
         state, facts = reader.state, _facts(reader, space)
     if not state.newest:
         return Profile(facts, [], [], 0)
-    with core.words.corpus(state, END) as corpus:
-        snapshot = Snapshot(corpus, END)
+    snapshot = core.words.snapshot(state)
     allowed = core.recaller.scopes.in_space(state, snapshot, space)
     newest_first = all_statements(snapshot, allowed)[::-1]
     is_unlikely = snapshot["about"][newest_first, PERSONAL].sum(1) < _LIKELY * CERTAIN

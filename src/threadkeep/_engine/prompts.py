@@ -6,7 +6,6 @@ from datetime import datetime, tzinfo
 from functools import partial
 from typing import NamedTuple
 
-from threadkeep._base.cache import Cache
 from threadkeep._base.filters import Where
 from threadkeep._base.messages import searchable_text, text_of
 from threadkeep._base.types import END, Address, OwnerState, from_micros
@@ -28,9 +27,11 @@ from threadkeep._recall.quote import facts_text
 from threadkeep._recall.understand import is_follow_up
 from threadkeep._records import Hit
 from threadkeep._stores.store import Store
-from threadkeep.errors import BudgetError
+from threadkeep.errors import BudgetError, InputError
 
-_CACHE_BYTES = 64 * 2**20
+
+class OvertakenError(InputError):
+    """The entry that a prompt is bound to is no longer live."""
 
 
 class _Assembled(NamedTuple):
@@ -53,11 +54,8 @@ class Prompts:
     ) -> None:
         self._derived, self._timezone = derived, timezone
         self._store, self._recaller, self._summaries = store, recaller, summaries
-        self._tails = Cache(Tail, _CACHE_BYTES)
+        self._tails = store.caches.new(Tail, megabytes=64)
         self._facts = facts
-
-    def drop_caches(self, owner: OwnerState | None = None) -> None:
-        self._tails.drop(lambda address: owner is None or owner.address.shares_owner(address))
 
     def build(self, address: Address, options: PromptOptions) -> BuiltPrompt:
         """The session's prompt. Unless it is a preview, this also asks for a summary if one is due."""
@@ -74,11 +72,15 @@ class Prompts:
 
     def _prompt(self, address: Address, options: PromptOptions, degraded: list[str]) -> _Assembled:
         with self._store.reading(address) as reader:
-            state = reader.state.in_space(options.space)
+            state, anchor = reader.state.in_space(options.space), options.anchor
+            branch = reader.branch_to(anchor.last, anchor.gaps) if anchor else reader.branch_to(state.newest)
         space, shared_facts = state.space, [(user, self._facts_of(user, options)) for user in options.shared]
-        with self._tails.holding(address, (state.epoch, state.session_pk)) as tail:
+        with self._tails.borrowing(address, address.session, (state.epoch, state.session_pk, branch)) as kept:
+            tail = Tail() if anchor and kept.last_id > anchor.last else kept  # It has read past this request.
             with self._store.reading_on(state) as reader:
-                state, history = tail.load(reader, options, self._facts.of(reader, space))
+                state, history = tail.load(reader, options, self._facts.of(state, space), branch)
+            if anchor and tail.last_id != anchor.last:
+                raise OvertakenError("The message to answer was erased or replaced meanwhile. Send it again.")
             state, history = state._replace(space=space), replace(history, shared_facts=shared_facts)
             degraded += [f"Entry {entry} is damaged and was left out." for entry in tail.damaged]
             if not history.units:
@@ -92,7 +94,8 @@ class Prompts:
     def _facts_of(self, shared_user: str, options: PromptOptions) -> FactIndex:
         """Learned facts are left out under a filter or `session_only`, which may exclude their sources."""
         with self._store.reading(Address(shared_user)) as reader:
-            index = self._facts.of(reader, None)
+            state = reader.state
+        index = self._facts.of(state, None)
         return index.without_learned if options.where or options.session_only else index
 
     def _recall_for_steps(self, state: OwnerState, plan: Plan, tail: Tail, where: Where) -> dict[int, list[Hit]]:
@@ -142,6 +145,7 @@ class Prompts:
         if in_tool_loop:
             with self._store.reading_on(state) as reader:
                 first_step = min((row.id for row in reader.rows(after=question.id, limit=1)), default=END)
+        shown = options.anchor.shown if options.anchor else {}
         follows_up = bool(earlier) and is_follow_up(text)
         previous_question = _last_question(earlier) if follows_up else ""
         return RecallOptions(
@@ -156,7 +160,7 @@ class Prompts:
             space=state.space,
             where=options.where,
             shared=options.shared,
-            hidden=[entry for item in _unstubbed(slot) for entry in item.sources],
+            hidden=[entry for item in _unstubbed(slot) for entry in item.sources if entry not in shown],
             question_id=question.id,
             before=first_step,
             max_hits=options.max_hits,
@@ -166,7 +170,7 @@ class Prompts:
     def _request_next_summary(self, summaries: Summaries, address: Address, options: PromptOptions) -> bool:
         """Ask for the summary that the session's next prompt would ask for, and say whether there is one."""
         try:
-            state, prompt, _ = self._prompt(address, replace(options, question=None, max_hits=0), [])
+            state, prompt, _ = self._prompt(address, replace(options, question=None, max_hits=0, anchor=None), [])
         except BudgetError:  # That prompt's caller will be told.
             return False
         return summaries.request(state, prompt.layout.summarize_before, options.summary_cap)

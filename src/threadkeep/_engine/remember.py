@@ -2,7 +2,7 @@
 
 from threadkeep._base.types import Address
 from threadkeep._engine.core import Core
-from threadkeep._engine.forget_fact import make_unsearchable
+from threadkeep._engine.hide import make_unsearchable, replies_to
 from threadkeep._records import Fact
 from threadkeep._stores.sql.writer import Writer
 
@@ -16,24 +16,27 @@ def reword_fact(core: Core, user: Address, old: int, new: Fact) -> Fact:
     """Remember `new` and erase the fact `old`. Unlike forgetting it, this leaves every message searchable."""
     with core.erasing(user) as (writer, eraser):
         kept = _put_unless_current(writer, new)
-        owner, stored = writer.state, writer.stored_fact(old)
+        stored = writer.stored_fact(old)
         if kept.id != old and stored and stored.fact.space == new.space:
             eraser.facts([old])
-    core.drop_caches(owner)
-    core.scrub(defer=False)
+    core.drop_caches(user)
+    core.scrub(defer=True)
     return kept
 
 
 def correct_message(core: Core, user: Address, entry: int, new: Fact) -> Fact:
-    """Remember `new`, and make the entry unsearchable if it is in the fact's space."""
-    with core.erasing(user) as (writer, _):
+    """Remember `new`, and if the entry is in its space, hide that with its reply and drop what was learned from it."""
+    with core.erasing(user) as (writer, eraser):
         kept = _put_unless_current(writer, new)
-        owner, row = writer.state, writer.by_id([entry]).get(entry)
+        row = writer.by_id([entry]).get(entry)
         if row and row.message:
             _, space = writer.session_places([row.session_pk])[row.session_pk]
             if space == new.space:
-                make_unsearchable(core, writer, [row])
-    core.drop_caches(owner)
+                make_unsearchable(core, writer, [row, *replies_to(writer, [row], mute=False)])
+                learned = filter(None, map(writer.stored_fact, writer.facts_from([entry])))
+                eraser.facts([fact.id for fact, _ in learned if fact.quote not in new.text])
+    core.drop_caches(user)
+    core.scrub(defer=True)
     return kept
 
 

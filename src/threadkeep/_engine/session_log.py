@@ -1,7 +1,7 @@
 """`SessionLog`: how `Session`, the proxy, the adapters, the agent and the tools read and write a session's log."""
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import pairwise, takewhile
@@ -9,16 +9,19 @@ from typing import Any, TypeVar
 
 from threadkeep._base.checks import short_repr
 from threadkeep._base.concurrency import run_in_thread
-from threadkeep._base.messages import searchable_text
+from threadkeep._base.messages import Message, searchable_text
 from threadkeep._base.tokens import Count, log_tokens
-from threadkeep._base.types import END, Address, OwnerState, Row, now_micros
+from threadkeep._base.types import END, Address, Anchor, OwnerState, Row, now_micros
 from threadkeep._codecs.protocol import SourcedMessage, SourcedPrompt, with_sources
 from threadkeep._codecs.registry import CODECS
 from threadkeep._context.options import PromptOptions
 from threadkeep._context.report import BuiltPrompt
 from threadkeep._engine.core import Core
 from threadkeep._engine.erase import Erasure, forget
+from threadkeep._engine.hide import hide_open_turn
 from threadkeep._records import Context
+from threadkeep._stores.notes import IdMap
+from threadkeep._stores.sql import tombstones
 from threadkeep._stores.sql.erasure import Eraser
 from threadkeep._stores.sql.reader import Reader
 from threadkeep._stores.sql.writer import Writer
@@ -60,6 +63,12 @@ class LogReader:
         visible = {session for session, (_, space) in places.items() if space in (None, self.state.space)}
         return [row for row in rows if row.session_pk in visible]
 
+    def erased_among(self, history: Sequence[Message], places: Collection[int]) -> set[int]:
+        """Those of `places` in a client's history whose messages were stored once, and have been erased."""
+        marks = tombstones.marks(self.state.address, history, places)
+        found = tombstones.among(self._reader.db, list(marks.values()))
+        return {place for place, mark in marks.items() if mark in found}
+
     def with_aliases(self, aliases: Sequence[str]) -> list[Row]:
         return self.within_space(self._reader.with_aliases(aliases))
 
@@ -74,14 +83,17 @@ class LogWriter(LogReader):
 
     def __init__(self, core: Core, writer: Writer) -> None:
         super().__init__(writer)
-        self._core, self._writer, self.put_blobs = core, writer, writer.put_blobs
+        self._core, self._writer = core, writer
+        self.put_blobs, self.mark_resent = writer.put_blobs, writer.mark_resent
 
     def append(self, rows: Sequence[Row]) -> None:
         """Add valid rows, and fill in their ids and sizes."""
         if rows:
             count_tokens(rows)
-            self._core.memory_tool_steps.make_unsearchable(rows)
+            has_forgotten = self._core.memory_tool_steps.mark(self._writer, rows)
             self._writer.append(rows)
+            if has_forgotten:
+                hide_open_turn(self._core, self._writer)
 
 
 class LogEditor(LogWriter):
@@ -91,6 +103,20 @@ class LogEditor(LogWriter):
         super().__init__(core, writer)
         self.rewind, self.remove = eraser.rewind, eraser.entries
         self.clear, self.clear_blobs = eraser.messages, eraser.blobs
+
+
+@dataclass
+class Turn:
+    """Where one caller's turn stands, while other threads and processes may be adding to the same session."""
+
+    anchor: Anchor | None = None
+
+    def extend(self, reader: Reader, rows: Sequence[Row]) -> None:
+        """Take in rows that this caller has just stored. What others stored since its last ones is left out."""
+        last, gaps, _ = self.anchor or Anchor(rows[0].id)
+        if rows[0].id > last + 1 and reader.rows(after=last, before=rows[0].id, limit=1):
+            gaps += ((last, rows[0].id),)
+        self.anchor = Anchor(rows[-1].id, gaps)
 
 
 @dataclass(frozen=True)
@@ -104,11 +130,21 @@ class SessionLog:
     _core: Core
     address: Address
     space: str | None = field(default=None, compare=False)
+    turn: Turn | None = field(default=None, compare=False)
 
     @property
     def count(self) -> Count:
         """The tokenizer for prompts."""
         return self._core.count
+
+    def for_turn(self) -> "SessionLog":
+        """A handle whose prompts end with what it has stored itself, whatever others store meanwhile."""
+        return replace(self, turn=Turn())
+
+    def bind(self, anchor: Anchor | None) -> None:
+        """Have this turn's prompts end at `anchor`."""
+        if self.turn:
+            self.turn.anchor = anchor
 
     def sibling(self, session: str) -> "SessionLog":
         """The log of another session of the same user."""
@@ -191,13 +227,18 @@ class SessionLog:
                     f"The key {short_repr(key)} was used for other messages in this session. Use a new key."
                 )
             LogWriter(self._core, writer).append(missing)
+            if self.turn and missing:
+                self.turn.extend(writer, missing)
         return [row.id for row in (*live, *missing)]
 
     def prompt(self, options: PromptOptions) -> BuiltPrompt:
         with self._core.telemetry.operation("build_context") as operation:
-            built = self._core.prompts.build(self.address, replace(options, space=self.space))
+            built = self._core.prompts.build(self.address, self._bound(options))
             operation.built(built.context)
         return built
+
+    def _bound(self, options: PromptOptions) -> PromptOptions:
+        return replace(options, space=self.space, anchor=self.turn.anchor if self.turn else options.anchor)
 
     def context(self, options: PromptOptions) -> Context:
         """The prompt, with its `request` in the options' format."""
@@ -213,6 +254,7 @@ class SessionLog:
             with self.reading() as reader:
                 window = reader.by_id(built.context.window)
                 if all(entry in window for entry in built.context.window):
+                    window |= options.anchor.shown if options.anchor else {}
                     prompt = with_sources(built, window, native=options.format != "chat")
                     messages = _with_thoughts(prompt.messages, window, reader)
                     return SourcedPrompt(prompt.context, messages, options.tools, options.question is not None)
@@ -242,7 +284,8 @@ class SessionLog:
             if writer.state.session_pk:
                 return False
             writer.move_to(self.address, self.space)
-            rows = [replace(row, id=0) for row in writer.all_rows() if row.message]
+            rows, ids = [row for row in writer.all_rows() if row.message], IdMap()
+            rows = list(map(ids.copied, rows, writer.db.next_ids("entries", len(rows)))) if rows else []
             blobs = dict(writer.blobs(blob_kind))
             writer.move_to(target, writer.state.space)
             LogWriter(self._core, writer).append(rows)

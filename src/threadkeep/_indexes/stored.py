@@ -20,46 +20,44 @@ def pack(vector: Vectors) -> bytes:
     return vector.astype(PACKED).tobytes()
 
 
+Block = tuple[Ids, Vectors]
+
+
 class Matrix:
     """One owner's vectors in memory, up to `capacity` bytes. Any beyond that are read again for each search."""
 
     def __init__(self, capacity: int) -> None:
-        self.newest = 0
-        self.bytes = 0
+        self.newest = self.bytes = 0
+        self.blocks: list[Block] = []
         self._capacity = capacity
-        self._blocks: list[tuple[Ids, Vectors]] = []
 
-    def search(
-        self, vector: Vectors, limit: int, pages: Iterable[Page], among: Ids | None = None
-    ) -> list[tuple[int, float]]:
-        """The nearest ids, best first. `pages` has the stored vectors after `newest`."""
-        scored = [(ids, _cosines(vectors, vector)) for ids, vectors in self._blocks]
-        for page in pages:
-            ids, vectors = _unpack(page, len(vector))
-            scored.append((ids, _cosines(vectors, vector)))
-            if self.bytes < self._capacity:
-                self._keep(ids, vectors)
-                self.newest = page[-1][0]
-        if not scored:
-            return []
-        ids, scores = (np.concatenate(column) for column in zip(*scored, strict=True))
-        if among is not None:
-            wanted = np.isin(ids, among)
-            ids, scores = ids[wanted], scores[wanted]
-        best = np.argpartition(-scores, limit)[:limit] if limit < len(ids) else np.arange(len(ids))
-        best = best[np.lexsort((ids[best], -scores[best]))]
-        return list(zip(ids[best].tolist(), scores[best].clip(-1, 1).tolist(), strict=True))
-
-    def _keep(self, ids: Ids, vectors: Vectors) -> None:
-        self.bytes += ids.nbytes + vectors.nbytes
+    def keep(self, block: Block, after: int, last: int) -> None:
+        """Add the vectors of the ids from `after` to `last`, if they are the next and there is room."""
+        if self.newest != after or self.bytes >= self._capacity:
+            return
+        ids, vectors = block
+        self.newest, self.bytes = last, self.bytes + ids.nbytes + vectors.nbytes
         # Joining blocks of like size keeps them few, without copying everything at each turn.
-        while self._blocks and len(self._blocks[-1][0]) <= len(ids) < _LARGE_BLOCK:
-            earlier_ids, earlier = self._blocks.pop()
+        while self.blocks and len(self.blocks[-1][0]) <= len(ids) < _LARGE_BLOCK:
+            earlier_ids, earlier = self.blocks.pop()
             ids, vectors = np.concatenate([earlier_ids, ids]), np.concatenate([earlier, vectors])
-        self._blocks.append((ids, vectors))
+        self.blocks.append((ids, vectors))
 
 
-def _unpack(page: Page, dimensions: int) -> tuple[Ids, Vectors]:
+def nearest(blocks: Iterable[Block], vector: Vectors, limit: int, among: Ids | None) -> list[tuple[int, float]]:
+    """The nearest ids with their cosines, best first."""
+    if not (scored := [(ids, _cosines(vectors, vector)) for ids, vectors in blocks]):
+        return []
+    ids, scores = (np.concatenate(column) for column in zip(*scored, strict=True))
+    if among is not None:
+        wanted = np.isin(ids, among)
+        ids, scores = ids[wanted], scores[wanted]
+    best = np.argpartition(-scores, limit)[:limit] if limit < len(ids) else np.arange(len(ids))
+    best = best[np.lexsort((ids[best], -scores[best]))]
+    return list(zip(ids[best].tolist(), scores[best].clip(-1, 1).tolist(), strict=True))
+
+
+def unpack(page: Page, dimensions: int) -> Block:
     intact = [(entry, data) for entry, data in page if len(data) == dimensions * PACKED.itemsize]
     vectors = np.frombuffer(b"".join(data for _, data in intact), PACKED).reshape(-1, dimensions)
     return np.array([entry for entry, _ in intact], np.int64), vectors.astype(np.float32)

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import re
 from collections.abc import Awaitable, Callable
 from typing import Any, Protocol, TypeVar
 
@@ -119,7 +120,9 @@ class TextModel:
             return joiner.reply()
         except BadRequestError as error:
             said = error.said.lower().replace("json_object", "response_format").replace("json mode", "response_format")
-            named = [name for name in (*options, _STREAM) if name in said and name not in refused]
+            named = [
+                name for name in (*options, _STREAM) if re.search(rf"(?<![a-z]){name}", said) and name not in refused
+            ]
             if not named:
                 raise
             self._refused.add(named[0])

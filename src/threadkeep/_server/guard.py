@@ -4,9 +4,11 @@ import base64
 import hmac
 import ipaddress
 import re
+import zlib
 from collections.abc import Collection
 
 import numpy as np
+import zstandard
 from fastapi import Request
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
@@ -25,6 +27,7 @@ OPEN_PATHS = ("/health", "/ready")
 _HOST = re.compile(r"(?:\[(?P<v6>[^\]]+)\]|(?P<name>[^:]+))(?::\d+)?")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _STEPS = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)], np.int8)
+_EITHER_HEADER = zlib.MAX_WBITS + 32  # Has zlib tell gzip from deflate.
 _KEY_HEADERS = ("x-api-key", "x-threadkeep-token")
 
 
@@ -51,8 +54,9 @@ class Guard:
                 _check_host(headers.get("host", ""))
             _check_origin(scope, headers, self._origins)
             if self._token is not None and scope["path"] not in OPEN_PATHS:
-                scope["threadkeep.grant"] = _take_token(headers, self._token)
+                scope["threadkeep.grant"] = _take_token(headers, self._token, scope["path"])
             receive = replaying(await _body(request), receive)
+            del MutableHeaders(scope=scope)["content-encoding"]  # Reading the body has copied the headers.
         except (HTTPException, ClientDisconnect, InputError) as refusal:
             return await (await explain(request, refusal))(scope, receive, send)
         return await self._app(scope, receive, send)
@@ -89,7 +93,7 @@ def _check_origin(scope: Scope, headers: Headers, listed: Collection[str]) -> No
         raise HTTPException(403, f"Other web pages may not call this server. {step}")
 
 
-def _take_token(headers: MutableHeaders, secret: str) -> grants.Grant | None:
+def _take_token(headers: MutableHeaders, secret: str, path: str) -> grants.Grant | None:
     """Refuse the request, or leave in its headers only the key that is meant for the upstream.
 
     Returns the grant of a scoped token. That is the one that counts if the server's own token is there too.
@@ -105,7 +109,8 @@ def _take_token(headers: MutableHeaders, secret: str) -> grants.Grant | None:
     del headers["x-threadkeep-token"]
     if not found:
         step = "Send it as X-Threadkeep-Token, as the API key, or in a browser as the password."
-        raise HTTPException(401, f"The token is missing or wrong. {step}", grants.CHALLENGE)
+        challenge = {"WWW-Authenticate": "Bearer"} if path.endswith("/mcp") else grants.CHALLENGE
+        raise HTTPException(401, f"The token is missing or wrong. {step}", challenge)
     return next(filter(None, found), None)
 
 
@@ -138,10 +143,26 @@ async def _body(request: Request) -> bytes:
         if (size := size + len(piece)) > MAX_BODY:
             raise too_large
         pieces.append(piece)
-    body = b"".join(pieces)
+    body = _decompressed(b"".join(pieces), request.headers.get("content-encoding", "identity").strip().lower())
+    if len(body) > MAX_BODY:
+        raise too_large
     is_upload = request.headers.get("content-type", "").startswith("multipart/")
     if not is_upload and body.count(b"[") + body.count(b"{") > MAX_NESTING and _nesting(body) > MAX_NESTING:
         raise HTTPException(400, f"The body is nested more than {MAX_NESTING} levels deep. Flatten it.")
+    return body
+
+
+def _decompressed(body: bytes, encoding: str) -> bytes:
+    """The body, or its first bytes if it would be larger than the limit."""
+    try:
+        if encoding == "zstd":
+            return zstandard.ZstdDecompressor().stream_reader(body, read_across_frames=True).read(MAX_BODY + 1)
+        if encoding in ("gzip", "deflate"):
+            return zlib.decompressobj(_EITHER_HEADER).decompress(body, MAX_BODY + 1)
+    except (zlib.error, zstandard.ZstdError) as error:
+        raise HTTPException(400, f"The body is not valid {encoding}: {error}. Check its Content-Encoding.") from error
+    if encoding != "identity":
+        raise HTTPException(415, f"The Content-Encoding is {short_repr(encoding)}. Use gzip, deflate, zstd or none.")
     return body
 
 

@@ -15,11 +15,12 @@ from threadkeep._base.types import END, Address, Row, Summary, from_micros
 from threadkeep._base.zones import DAY_SECONDS
 from threadkeep._records import Fact
 from threadkeep._stores import learned as details
+from threadkeep._stores import notes
 from threadkeep._stores.changes import Appended, BlobsPut, Change, Described, Extracted, Remembered, Rewound
 from threadkeep._stores.times import from_iso, to_iso
 from threadkeep.errors import InputError
 
-LINE_FORMAT = 2
+LINE_FORMAT = 3
 
 Line = dict[str, Any]
 
@@ -149,6 +150,9 @@ def _entry_line(session: str, row: Row) -> Line:
         line["pinned"] = True
     if row.superseded:
         line["superseded"] = True
+    if row.follows is not None:
+        line["follows"] = row.follows
+    line |= notes.of(row)
     return line if row.format is None else line | {"format": row.format, "original": row.original}
 
 
@@ -164,10 +168,12 @@ def _row(line: Line) -> Row:
         searchable=line.get("searchable") is not False,
         superseded=line.get("superseded") is True,
         pinned=line.get("pinned") is True,
+        follows=checks.optional_number(line.get("follows"), "follows"),
         format=None if form is None else _tag(form, "format"),
         original=line.get("original"),
         id=checks.number(line.get("id"), "id", 1),
     )
+    notes.apply(row, line)
     row.tokens = log_tokens(row.message)
     return row
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from threadkeep._base.cache import Caches
 from threadkeep._base.json import to_text
 from threadkeep._base.types import Address, OwnerState
 from threadkeep._stores.sql.database import Database, DeferredScrub
@@ -19,7 +20,7 @@ class Store:
     """Where every file is the store's own, if it has such a place."""
 
     def __init__(self, database: Database) -> None:
-        self.database = database
+        self.database, self.caches = database, Caches()
 
     @contextmanager
     def reading(self, address: Address) -> Iterator[Reader]:
@@ -74,3 +75,4 @@ class Store:
 
     def close(self) -> None:
         self.database.close()
+        self.caches.drop()

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from threadkeep._base import checks
-from threadkeep._context.normalize import parsed_arguments
+from threadkeep._base.json import parsed_arguments
 from threadkeep._tools.calls import schema
 from threadkeep.errors import InputError
 

@@ -102,9 +102,7 @@ class MemoryTools:
         return await run_in_thread(partial(self.call, tool_call))
 
     def _run_for_framework(self, name: str, arguments: dict[str, Any]) -> str:
-        """The framework stores the result, so the log is told to expect it."""
         text: str = self.call({"id": name, "function": {"name": name, "arguments": arguments}})["content"]
-        self._memory._core.memory_tool_steps.expect_result(text)
         return text
 
     def _run(self, name: str, arguments: object) -> str:

@@ -1,7 +1,6 @@
 """Exporting a store, or a part of it."""
 
 from collections.abc import Callable, Iterator
-from typing import IO
 
 from threadkeep._base import checks
 from threadkeep._base.json import dumps, without_surrogates
@@ -12,9 +11,7 @@ from threadkeep._transfer.reports import ExportReport, Meter, Progress, Tally
 from threadkeep._transfer.writers import finetune, markdown
 from threadkeep._transfer.writers.destination import Target, destination
 from threadkeep._transfer.writers.selection import Filter, Selection
-from threadkeep.errors import InputError, StoreError
-
-_ATTEMPTS = 5
+from threadkeep.errors import InputError
 
 
 def _lossless(selection: Selection, wanted: Filter, tally: Tally) -> Iterator[bytes]:
@@ -83,8 +80,9 @@ def export(
     owners = _owners(store, user, session, everyone, tally)
     meter = Meter(progress, sum(_size(store, owner, session) for owner in owners) if progress else 0)
     with destination(target, store.root) as file:
-        for owner in owners:
-            tally.merge(_write_owner(store, owner, wanted, format, file, meter))
+        with store.database.snapshot() as db:
+            for owner in owners:
+                file.writelines(FORMATS[format](Selection(db, owner, wanted, tally, meter), wanted, tally))
         if not file.tell():
             subject = f"the user {checks.short_repr(user)}" if user else "anonymous sessions"
             subject = "the store" if everyone else subject
@@ -113,20 +111,3 @@ def _owners(store: Store, user: str | None, session: str | None, everyone: bool,
 def _size(store: Store, owner: Address, session: str | None) -> int:
     with store.reading(Address(owner.user, session or owner.session)) as reader:
         return reader.state.messages if reader.state.address.session else sum(s.messages for s in reader.sessions())
-
-
-def _write_owner(store: Store, owner: Address, wanted: Filter, format: str, file: IO[bytes], meter: Meter) -> Tally:
-    """Write one owner, starting again after an erasure or a rewind so that the file holds nothing erased."""
-    start = file.tell()
-    for _ in range(_ATTEMPTS):
-        tally = Tally()
-        selection = Selection(store.database, owner, wanted, tally, meter)
-        file.writelines(FORMATS[format](selection, wanted, tally))
-        if selection.unchanged():
-            return tally
-        file.seek(start)
-        file.truncate()
-    name = checks.short_repr(owner.user or owner.session)
-    raise StoreError(
-        f"Messages of {name} were erased or rewound during each of {_ATTEMPTS} tries to export. Try later."
-    )

@@ -30,7 +30,8 @@ def test_facts_are_added_edited_and_erased(page, memory, past):
     button(page, "Remember").click()
     for old, new in [("Likes tea", "Likes coffee"), ("住在成都", "住在杭州")]:
         button(page.locator(".fact", has_text=old), "Edit").click()
-        page.get_by_label("Text of the fact").fill(new)
+        page.get_by_label("Text of the fact").select_text()
+        page.keyboard.type(new)
         button(page, "Save").click()
         expect(button(page.locator(".fact", has_text=new), "Edit")).to_be_focused()
     assert [(f.text, f.key) for f in memory.facts(user="zhao")] == [("Likes coffee", None), ("住在杭州", "city")]

@@ -2,7 +2,7 @@ import anthropic
 import pytest
 
 from tests.support import native
-from tests.support.messages import assistant, user
+from tests.support.messages import assistant, exchanges, user
 from tests.support.native import text, thinking, tool_result, tool_use
 from tests.support.scripted import Fail
 
@@ -135,3 +135,48 @@ def test_the_sdk_talks_to_real_ollama(serve, ollama, chat):
         messages.append(user(question))
         messages.append(assistant([text(reply(client, messages, stream, model=ollama.model).content[0].text)]))
     assert [entry.message for entry in chat.entries(superseded=True)] == messages
+
+
+def post(server, messages, **fields):
+    return server.post("/users/zhao/sessions/monday/v1/messages", json=ASKING | fields | {"messages": messages})
+
+
+def test_system_messages_among_the_others_keep_their_place_and_a_tools_removal_outlasts_the_window(serve, claude):
+    claude.faults = lambda body: []
+    server = serve(upstream=claude.url, budget=500)
+    removal = {"role": "system", "content": [{"type": "tool_removal", "name": "rm"}]}
+    note = {"role": "system", "content": "Be terse.", "clear_at": "next_user_message"}
+    post(server, sent := [user("你好"), removal, assistant("好"), user("再见"), note], system="Hi.").raise_for_status()
+    assert (claude.requests[0].body["system"], claude.requests[0].messages) == ("Hi.", sent)
+    post(server, [*sent, assistant("好"), *exchanges(60), user("最后")]).raise_for_status()
+    assert [each for each in claude.requests[1].messages if each["role"] == "system"] == [removal]
+
+
+def test_a_compaction_block_comes_first_and_what_it_stands_for_is_recalled(serve, claude):
+    claude.faults = lambda body: []
+    server, block = serve(upstream=claude.url), {"type": "compaction", "content": "We talked.", "signature": "s"}
+    post(server, [user("My locker code is 4471."), assistant("Noted."), user("Thanks")])
+    post(server, [assistant([block]), user("What is my locker code?")]).raise_for_status()
+    first, last = claude.requests[1].messages
+    assert (first, "4471" in str(last)) == (assistant([block]), True)
+
+
+def test_a_server_tools_call_and_result_are_sent_together_or_both_as_text(serve, claude):
+    claude.faults = lambda body: []
+    fetch = {"type": "server_tool_use", "id": "srv_1", "name": "web_fetch", "input": {"url": "https://example.com"}}
+    for words, is_whole in ((5, True), (3000, False)):
+        page = {"type": "web_fetch_tool_result", "tool_use_id": "srv_1", "content": {"text": "word " * words}}
+        messages = [user(f"Fetch {words}"), assistant([fetch]), assistant([page, text("Done.")]), user("And?")]
+        post(serve(upstream=claude.url, budget=600), messages).raise_for_status()
+        sent = str(claude.requests[-1].messages)
+        assert ["'type': 'server_tool_use'" in sent, "'type': 'web_fetch_tool_result'" in sent] == [is_whole] * 2
+
+
+def test_deferred_tools_take_no_room_and_a_thread_is_refused(serve, claude):
+    server = serve(upstream=claude.url, budget=500)
+    tools = [
+        {"name": f"t{n}", "description": "word " * 50, "input_schema": {}, "defer_loading": True} for n in range(99)
+    ]
+    assert post(server, [user("你好")], tools=tools).status_code == 200
+    assert claude.requests[0].body["tools"] == tools
+    assert post(server, [user("你好")], thread={"type": "continue", "previous_message_id": "m"}).status_code == 400

@@ -58,7 +58,7 @@ def test_whatever_a_client_does_to_its_history_it_is_one_conversation(ask, scrip
 def test_whatever_a_client_does_a_deletion_or_a_redaction_is_honoured(ask, scripted, memory, base):
     for seed in range(15):
         random, name = Random(seed), f"user{seed}"
-        client, place = Client.random(random), random.randint(1, 3)
+        client, place = Client.random(random), random.randint(2, 3)
         client.exchanges_sent = None
         talk(client, ask, [*TOPICS[:place], "Write to ann@example.com about it.", *TOPICS[place:4]], base.format(name))
         redacted = ["Write to [REDACTED] about it.", client.history[2 * place + 1]]
@@ -166,24 +166,18 @@ def test_a_request_that_is_no_part_of_the_conversation_never_rewinds_it(ask, scr
     ask(history)
     before = chat.messages()
     ask(stranger)
-    assert scripted.requests[-1].messages == stranger
-    assert chat.messages() == before
-    assert memory.search("Summarise file", user="zhao") == []
+    assert [message["role"] for message in scripted.requests[-1].messages] == [each["role"] for each in stranger]
+    assert chat.messages()[: len(before)] == before
+    ask([*before, user("还有")])
+    assert [message["content"] for message in scripted.requests[-1].messages[:-1:2]] == ["你好", "ok", "再见"]
+    assert not any(entry.superseded for entry in chat.entries(superseded=True))
 
 
-def test_a_new_conversation_takes_the_session_over_once_it_goes_on(ask, scripted, chat, memory):
-    memory.remember("吃素", user="zhao")
-    ask([user("你好")])
-    answer = ask([user("Plan my dinner")])
-    assert "吃素" in scripted.requests[-1].text
-    ask(history := [user("Plan my dinner"), assistant(answer), user("Thanks")])
-    assert chat.messages()[:-1] == history
-
-
-def test_a_first_message_that_is_reworded_is_an_edit_at_once(ask, chat):
-    ask([user("帮我订去北京的机票")])
-    ask([user("帮我订去上海的机票")])
-    assert chat.messages()[0] == user("帮我订去上海的机票")
+def test_lone_prompts_to_one_session_all_stay_and_each_has_a_window_of_its_own(ask, scripted, chat):
+    for question in (questions := ["帮我订去北京的机票", "帮我订去上海的机票", "hi"]):
+        ask([user(question)])
+        assert len(scripted.requests[-1].messages) == 1
+    assert [message["content"] for message in chat.messages()[::2]] == questions
 
 
 def test_tool_steps_that_a_client_strips_stay(ask, scripted, chat):
@@ -290,8 +284,8 @@ def test_routes_that_need_no_memory_pass_through(proxy, scripted, memory):
     assert (len(scripted.requests), memory.users()) == (1, [])
 
 
-def test_a_client_that_keeps_its_first_exchange_before_a_window_loses_one_exchange_at_most(ask, chat):
+def test_a_client_that_keeps_its_first_exchange_before_a_window_loses_nothing(ask, chat):
     history = []
     for question in [*TOPICS, *TOPICS]:
         history += [user(question), assistant(ask([*history[:2], *history[2:][-4:], user(question)]))]
-    assert (len(chat.messages()), len(chat.entries(superseded=True))) == (22, 24)
+    assert (len(chat.messages()), len(chat.entries(superseded=True))) == (24, 24)

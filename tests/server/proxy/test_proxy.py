@@ -76,16 +76,16 @@ class TestNaming:
             ["你好"],
             ["你好", "r1", "我是兽医"],
             ["你好"],
-            ["你好", "r3", "兽医累吗"],
+            ["你好", "r3", "当兽医真的很累吗"],
             ["我是兽医", "r2", "对"],
-            ["你好", "r3", "改一下"],
+            ["你好", "r3", "当兽医真的很累不"],
         ):
             ask(proxy, *turns, headers={}, path=f"/users/zhao{PATH}")
         assert [live(memory.session(info.id, "zhao")) for info in memory.sessions("zhao")] == [
-            ["你好", "r3", "改一下", "r6"],
+            ["你好", "r3", "当兽医真的很累不", "r6"],
             ["你好", "r1", "我是兽医", "r2", "对", "r5"],
         ]
-        assert "我是兽医" in scripted.requests[3].text
+        assert "r1" not in str(scripted.requests[3].messages[:-1])
 
     def test_one_users_memory_never_reaches_another(self, proxy, scripted):
         ask(proxy, "我的密码是 7391")

@@ -123,3 +123,24 @@ def test_the_sdk_talks_to_real_ollama(serve, ollama, chat):
     events = client.responses.create(model=ollama.model, input="My job?", previous_response_id=first.id, stream=True)
     second = "".join(event.delta for event in events if event.type == "response.output_text.delta")
     assert said(chat) == ["Hello, I am a vet.", first.output_text, "My job?", second]
+
+
+def test_developer_items_and_settings_keep_their_place_and_are_not_speech(server, responses, chat):
+    note, setting = {"role": "developer", "content": "Hook context."}, {"type": "configuration_update", "tools": []}
+    first = ask(sdk(server), [user("你好"), note, setting], instructions="Be brief.")
+    assert (responses.requests[0]["instructions"], responses.requests[0]["input"][1:]) == (
+        "Be brief.",
+        [note, setting],
+    )
+    ask(sdk(server), "再见", previous_response_id=first.id)
+    assert setting in responses.requests[1]["input"]
+    assert len(chat.messages()) == 4
+
+
+def test_items_that_only_the_upstream_would_keep_are_refused(server):
+    assert server.post("/users/zhao/v1/conversations", json={"items": [user("你好")]}).status_code == 400
+
+
+def test_a_request_to_compact_passes_through(server, memory):
+    ask(sdk(server), [user("Summarise.")], extra_headers={"x-codex-turn-metadata": '{"request_kind":"compaction"}'})
+    assert memory.users() == []

@@ -47,6 +47,7 @@ def test_a_migration_is_all_or_nothing(postgres_url, monkeypatch):
     with Memory(postgres_url) as memory:
         say(memory, "我在杭州")
     released = schema.MIGRATIONS
+    monkeypatch.setattr("threadkeep._stores.sql.rows.VERSION", len(released) + 1)
     monkeypatch.setattr(schema, "MIGRATIONS", [*released, ("delete from tk_entries", "not sql")])
     with pytest.raises(StoreError):
         Memory(postgres_url)
@@ -199,7 +200,7 @@ def test_a_turn_reads_few_rows_whatever_the_statistics(postgres_url, analysed):
             [(before,)] = db.run(counts)
             turn(5)
             [(after,)] = db.run(counts)
-    assert 0 < after - before < 150
+    assert 0 < after - before < 150 + 20  # Each read of the owner's state reads the store's version too.
 
 
 def test_the_documented_recipe_partitions_every_table_and_the_store_goes_on(postgres_url):
@@ -210,7 +211,13 @@ def test_the_documented_recipe_partitions_every_table_and_the_store_goes_on(post
         assert memory.flush()
     execute(postgres_url, re.search(r"```sql\n(.*?)```", page, re.DOTALL)[1])
     whole = "select relname from pg_class where starts_with(relname, 'tk_') and relkind = 'r' and not relispartition"
-    assert set(execute(postgres_url, whole)) == {("tk_owners",), ("tk_settings",), ("tk_erasures",), ("tk_uptime",)}
+    assert set(execute(postgres_url, whole)) == {
+        ("tk_owners",),
+        ("tk_settings",),
+        ("tk_erasures",),
+        ("tk_uptime",),
+        ("tk_tombstones",),
+    }
     assert len(execute(postgres_url, "select distinct tableoid from tk_entries")) > 1
     with Memory(postgres_url, embedder=Model()) as memory:
         say(memory, "登录前说的话", user=None, session="guest")

@@ -3,7 +3,18 @@
 from collections.abc import Iterator
 from typing import Any
 
-from threadkeep._base.blocks import FORMAT, THINKING, Block, blocks_of, chat_part, is_call, is_result
+from threadkeep._base.blocks import (
+    FORMAT,
+    THINKING,
+    Block,
+    blocks_of,
+    chat_part,
+    has_compaction,
+    is_call,
+    is_result,
+    is_server_call,
+    is_server_result,
+)
 from threadkeep._base.checks import short_repr
 from threadkeep._base.json import clone, sendable
 from threadkeep._base.messages import Message, check_messages, text_of, written_text
@@ -56,9 +67,38 @@ def encode(prompt: SourcedPrompt, count: Count) -> dict[str, Any]:
                 is_filler = sent is prompt.messages[-1] and not sent.sources  # It only asks the model to go on.
                 if not (is_filler and _is_paused(prompt)):
                     _append(messages, "user", _question(sent, calls))
+        messages += clone(list(sent.carried))
+    _keep_server_tools_whole(messages)
+    if len(messages) > 1 and has_compaction(messages[1]) and not _has_entry(prompt):
+        del messages[0]  # It only stood in for a user message, and the block must come first.
     messages = sendable(messages)
     drop_surplus_markers(messages, prompt.tools)
     return request | {"messages": messages}
+
+
+def _has_entry(prompt: SourcedPrompt) -> bool:
+    """Whether the prompt's first user message stands for an entry."""
+    return bool(next(sent for sent in prompt.messages if sent.message["role"] == "user").sources)
+
+
+def _keep_server_tools_whole(messages: list[Message]) -> None:
+    """Spell out a server tool's call or result whose other half is not sent. The last reply's call may be waiting."""
+    replies = [each for each in messages if each["role"] == "assistant" and isinstance(each["content"], list)]
+    blocks = [block for reply in replies for block in reply["content"]]
+    called = {block.get("id") for block in blocks if is_server_call(block)}
+    whole = called & {block.get("tool_use_id") for block in blocks if is_server_result(block)}
+    last = next((each for each in reversed(messages) if each["role"] == "assistant"), None)
+    for reply in replies:
+        for place, block in enumerate(reply["content"]):
+            lacks_result = is_server_call(block) and block.get("id") not in whole and reply is not last
+            if lacks_result or (is_server_result(block) and block["tool_use_id"] not in whole):
+                reply["content"][place] = chat_part(block)
+
+
+def _waiting_server_calls(row: Row | None) -> list[Block]:
+    own = blocks_of(row.given["content"]) if row and row.given else []
+    answered = {block["tool_use_id"] for block in own if is_server_result(block)}
+    return [clone(block) for block in own if is_server_call(block) and block.get("id") not in answered]
 
 
 def _append(messages: list[Message], role: str, content: str | list[Block]) -> None:
@@ -99,6 +139,7 @@ def _reply(sent: SourcedMessage) -> str | list[Block]:
     calls = message.get("tool_calls", ())
     if row is None or row.given is None or sent.clipped or text_of(row.message) != written_text(row.message):
         blocks = [*_signed_thinking(message), *blocks_of(text_of(message)), *map(call_block, calls)]
+        blocks += _waiting_server_calls(row)
         return text_of(message) if len(blocks) == 1 and not calls else _without_blanks(blocks)
     if isinstance(row.given["content"], str):
         return row.given["content"]

@@ -3,9 +3,10 @@
 import re
 
 from threadkeep._base.blocks import Block, is_source_block
+from threadkeep._base.json import parsed_arguments
 from threadkeep._base.media import media_fields
 from threadkeep._base.messages import call_parts, text_part
-from threadkeep._context.normalize import parsed_arguments, placeholder
+from threadkeep._context.normalize import placeholder
 
 _DATA_URL = re.compile(r"data:([^;,]+);base64,")
 _IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")

@@ -3,8 +3,7 @@
 from typing import Any
 
 from threadkeep._base.blocks import Block, blocks_of
-from threadkeep._base.json import clone
-from threadkeep._context.normalize import parsed_arguments
+from threadkeep._base.json import clone, parsed_arguments
 
 Event = dict[str, Any]
 

@@ -13,4 +13,4 @@ def decode(messages: Any, at: int) -> list[Row]:
 
 
 def encode(prompt: SourcedPrompt, count: Count) -> dict[str, Any]:
-    return {"messages": prompt.context.messages}
+    return {"messages": [message for sent in prompt.messages for message in (sent.message, *sent.carried)]}

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from threadkeep._base.json import json_copy
+from threadkeep._base.json import json_copy, parsed_arguments
 from threadkeep._base.media import media_fields
 from threadkeep._base.messages import Message, call_parts, text_of
 from threadkeep._base.tokens import Count
@@ -11,7 +11,7 @@ from threadkeep._base.types import Row
 from threadkeep._codecs.fields import Record, expect
 from threadkeep._codecs.protocol import SourcedMessage, SourcedPrompt
 from threadkeep._codecs.pydantic_ai.rows import FORMAT, items_of, media_part, speech_of, to_rows
-from threadkeep._context.normalize import parsed_arguments, placeholder
+from threadkeep._context.normalize import placeholder
 
 _REASONING = ("thinking_blocks", "reasoning_content")
 

@@ -33,6 +33,7 @@ class _Sent:
     clipped: bool = False
     reasoning: list[Item] = field(default_factory=list)  # From the entries just before it.
     results: list["_Sent"] = field(default_factory=list)
+    carried: list[Item] = field(default_factory=list)
 
 
 def decode(messages: Any, at: int) -> list[Row]:
@@ -51,7 +52,11 @@ def _input(steps: list[_Sent]) -> list[Item]:
     natives = [_native(sent) or [] for sent in steps]
     while broken := _broken_programs(steps, natives):
         natives = [items if broken.isdisjoint(map(program_of, items)) else [] for items in natives]
-    return [item for sent, items in zip(steps, natives, strict=True) for item in items or _in_chat_form(sent)]
+    return [
+        item
+        for sent, items in zip(steps, natives, strict=True)
+        for item in (items or _in_chat_form(sent)) + sent.carried
+    ]
 
 
 def _in_chat_form(sent: _Sent) -> list[Item]:
@@ -84,6 +89,8 @@ def _steps(prompt: SourcedPrompt, count: Count) -> list[_Sent]:
             steps.append(_Sent(message, row if row and sendable(row.message) == message else None))
         elif message["role"] == "tool":
             steps[-1].results.append(_Sent(message, row, clipped))
+        if sent.carried:
+            steps[-1].carried += sent.carried
     return steps
 
 

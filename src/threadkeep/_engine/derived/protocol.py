@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from threadkeep._base.types import Address, OwnerState
+from threadkeep._base.types import Address
 from threadkeep._stores.sql.writer import Writer
 
 
@@ -42,8 +42,8 @@ class DerivedData:
         """Finish the background work. Returns the failures that left some of it due."""
         return []
 
-    def drop_caches(self, owner: OwnerState | None = None) -> None:
-        """Keep nothing in memory that came from the owner's log, or with no owner from any."""
+    def forgotten(self, address: Address | None) -> None:
+        """Called after `forget`, to drop any state about the address's owner, or with no address about anyone."""
 
     def close(self) -> None:
         """Stop the background work, before the store closes."""

@@ -1,7 +1,7 @@
 """Pairing a history that a client sent with the one that is stored, and what that makes of the log.
 
-The log follows the client, except where the client has only saved itself tokens: what it drops from the start, and
-the tool steps that it strips, stay. Messages are named by their places: `i` in the stored history, `j` in the sent one.
+A stored message is superseded only where the client has clearly edited, regenerated or deleted it. Whatever else it
+leaves out stays in the log. Messages are named by their places: `i` in the stored history, `j` in the sent one.
 """
 
 from bisect import bisect_left
@@ -21,8 +21,8 @@ _ONE_PAIR = 2  # The evidence in a pair of messages that are the same. A pair th
 _PAIRS_TRIED = 8
 _PLACES_TRIED = 256
 _MOST_INJECTED = 2
-_FIRST_QUESTION, _FIRST_EXCHANGE = 1, 2  # The messages that a client may keep ahead of a sliding window.
-_LEAST_TRIMMED = 6  # Messages gone at once after the first exchange. Fewer were deleted by hand.
+_FIRST_EXCHANGE = 2  # The messages that a client may keep ahead of a sliding window, after any preset ones.
+_MOST_DELETED = 5  # Messages gone at once from the middle. A program has trimmed a longer run.
 
 
 def kind_of(message: Message) -> str:
@@ -50,6 +50,9 @@ class Plan:
     """How to bring the log in step: supersede `deleted` and all after the first `keep`, then append `added`.
 
     Attributes:
+        branches: Supersede nothing after the first `keep`. What is added starts a branch there.
+        left_out: Stored messages that stay in the log, but not in this request's window.
+        blanked: Pairs of a stored tool step and the client's shorter version, which the window shows.
         injected: Sent messages that the client has put among earlier ones. They are the request's, not the log's.
         decorated: Pairs of a stored and a sent message that differ by decoration alone.
         is_related: The histories have something in common.
@@ -58,6 +61,9 @@ class Plan:
     keep: int
     added: list[Added] = field(default_factory=list)
     deleted: list[int] = field(default_factory=list)
+    branches: bool = False
+    left_out: list[int] = field(default_factory=list)
+    blanked: list[tuple[int, int]] = field(default_factory=list)
     injected: list[int] = field(default_factory=list)
     decorated: list[tuple[int, int]] = field(default_factory=list)
     is_related: bool = True
@@ -72,7 +78,6 @@ class Aligner:
 
     Args:
         likeness: Of a stored and a sent message whose fingerprints differ.
-        follows_gap: Whether superseded entries come just before a stored message.
         tolerant: The client is one that decorates and injects. A framework's state is taken at its word.
     """
 
@@ -81,11 +86,10 @@ class Aligner:
         stored: Side,
         sent: Side,
         likeness: Callable[[int, int], Likeness],
-        follows_gap: Callable[[int], bool],
         *,
         tolerant: bool,
     ) -> None:
-        self._follows_gap = follows_gap
+        self._has_reply = False  # The client has sent one of the stored replies, so it does not drop them all.
         self._stored, self._sent, self._likeness, self._tolerant = stored, sent, likeness, tolerant
         self._stored_end, self._sent_end = len(stored.kinds), len(sent.kinds)
         self._plan = Plan(self._stored_end)
@@ -179,13 +183,16 @@ class Aligner:
         while paired < min(len(old), len(new)) and self._is_counterpart(old[-1 - paired], new[-1 - paired], old, new):
             paired += 1
         gone, unseen = old[: len(old) - paired], new[: len(new) - paired]
-        is_dropped = len(gone) != len(unseen) and (leading or self._is_trimmed(gone, opening, new.start))
-        is_stripped = all(self._stored.kinds[i] == STEP for i in gone)
+        is_oldest = leading or (0 < gone.start == new.start == self._stored.preset <= MOST_PRESET and self._tolerant)
+        is_dropped = len(gone) != len(unseen) and (is_oldest or not self._is_deleted(gone, unseen, opening))
+        is_stripped = not unseen and all(self._stored.kinds[i] == STEP for i in gone)
         for i in gone:
-            if is_dropped or (is_stripped and not unseen):
+            if is_dropped or is_stripped:
                 self._stay(i)
             elif not self._has_diverged:
                 self._plan.deleted.append(i)
+        if self._tolerant and is_dropped and not is_stripped and (unseen or not is_oldest):
+            self._plan.left_out += gone
         is_text = all(self._sent.kinds[j] != STEP for j in unseen)
         if self._tolerant and is_text and len(unseen) <= _MOST_INJECTED:
             self._plan.injected += unseen
@@ -208,17 +215,11 @@ class Aligner:
         as_many = i - old.start == j - new.start
         return self._stored.kinds[i] == self._sent.kinds[j] and (as_many or self._is_alike(i, j))
 
-    def _is_trimmed(self, gone: range, opening: int, sent_before: int) -> bool:
-        """Whether the client keeps its preset messages, or the first question or exchange, and drops the next."""
-        if gone.start != sent_before:
-            return False
-        preset = self._stored.preset
-        if self._tolerant and gone.start == preset and 0 < preset <= MOST_PRESET:
-            return True
-        head = gone.start - opening
-        if head == _FIRST_EXCHANGE and self._tolerant and gone and self._follows_gap(gone.start):
-            return True  # The first cut there looked like a deletion. A second shows a window that slides.
-        return (head == _FIRST_QUESTION and len(gone) > 1) or (head == _FIRST_EXCHANGE and len(gone) >= _LEAST_TRIMMED)
+    def _is_deleted(self, gone: range, unseen: range, opening: int) -> bool:
+        """Whether a person took these out. A program trims many at once, or right after the opening that it keeps."""
+        follows_opening = self._tolerant and gone.start - opening <= self._stored.preset + _FIRST_EXCHANGE
+        is_summarized = len(gone) > len(unseen) > 0 and len(gone) > _FIRST_EXCHANGE
+        return self._has_reply and len(gone) <= _MOST_DELETED and not (follows_opening or is_summarized)
 
     def _ended(self, i: int, j: int) -> Plan:
         self._diverge(i)
@@ -227,8 +228,9 @@ class Aligner:
 
     def _match(self, i: int, j: int) -> None:
         self._stay(i)
+        self._has_reply |= self._stored.kinds[i] in ("assistant", STEP)
         if not self._is_equal(i, j):
-            self._plan.decorated.append((i, j))
+            (self._plan.blanked if self._stored.kinds[i] == STEP else self._plan.decorated).append((i, j))
 
     def _stay(self, i: int) -> None:
         if self._has_diverged:

@@ -5,10 +5,8 @@ import re
 from enum import IntEnum
 from itertools import pairwise
 
-from threadkeep._base.media import MEDIA
-from threadkeep._base.messages import CACHE_MARKERS, RESULTS, Message, call_parts, text_of
-from threadkeep._base.types import digest
-from threadkeep._context.normalize import parsed_arguments
+from threadkeep._base.identity import call_ids, frame, media
+from threadkeep._base.messages import RESULTS, Message, text_of
 
 _MOST_COMPARED = 2000  # In characters.
 _LEAST_RESEMBLANCE = 0.5
@@ -31,20 +29,16 @@ class Likeness(IntEnum):
     DECORATED = 2  # The same, but for what a client adds and takes off again: a time, a label, a wrapper, media.
 
 
-def fingerprint(message: Message) -> bytes:
-    """What a valid message says, apart from what clients drop or respell: reasoning, spacing, unknown keys."""
-    said = [_frame(message), text_of(message).strip(), _media(message), message.get(RESULTS)]
-    return digest(json.dumps(said, sort_keys=True))[:16]
-
-
 def likeness(stored: Message, sent: Message) -> Likeness:
     """Of two messages whose fingerprints differ. When in doubt it is an edit, since that may be a redaction."""
     if stored["role"] != sent["role"]:
         return Likeness.DIFFERENT
+    if (calls := call_ids(stored)) and calls == call_ids(sent):  # Clients blank old tool steps, and keep their ids.
+        return Likeness.DECORATED
     old, new = text_of(stored).strip(), text_of(sent).strip()
     shorter, longer = sorted((old, new), key=len)
-    is_same_otherwise = _frame(stored) == _frame(sent) and stored.get(RESULTS) == sent.get(RESULTS)
-    may_be_decorated = is_same_otherwise and _media(sent) in ([], _media(stored)) and shorter
+    is_same_otherwise = frame(stored) == frame(sent) and stored.get(RESULTS) == sent.get(RESULTS)
+    may_be_decorated = is_same_otherwise and media(sent) in ([], media(stored)) and shorter
     if may_be_decorated and (_is_decoration(longer, shorter) or _CLOCK.sub("0:00", old) == _CLOCK.sub("0:00", new)):
         return Likeness.DECORATED
     if holds(longer, shorter) or resembles(old, new):
@@ -72,20 +66,6 @@ def resembles(one: str, other: str) -> bool:
     """Whether the openings of two texts are much alike, by the Dice coefficient of their character bigrams."""
     first, second = (set(pairwise(text[:_MOST_COMPARED].casefold())) for text in (one, other))
     return 2 * len(first & second) / max(len(first) + len(second), 1) >= _LEAST_RESEMBLANCE
-
-
-def _frame(message: Message) -> list[object]:
-    """Who speaks, and which calls they make or answer."""
-    named = map(call_parts, message.get("tool_calls") or ())
-    calls = [(name, parsed_arguments(arguments.strip() or "{}") or arguments.strip("{} ")) for name, arguments in named]
-    speaker = message.get("name") if message["role"] == "user" else None
-    return [message["role"], speaker, calls, message.get("tool_call_id")]
-
-
-def _media(message: Message) -> list[Message]:
-    content = message.get("content")
-    parts = [part for part in content if part["type"] in MEDIA] if isinstance(content, list) else []
-    return [{key: value for key, value in part.items() if key not in CACHE_MARKERS} for part in parts]
 
 
 def _is_decoration(longer: str, core: str) -> bool:

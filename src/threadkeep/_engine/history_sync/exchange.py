@@ -1,11 +1,11 @@
 """Storing one request and its reply, when the request may be a second try and others may run beside it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
+from threadkeep._base.identity import fingerprint
 from threadkeep._base.messages import Message
-from threadkeep._base.types import Row, now_micros
-from threadkeep._engine.history_sync.compare import fingerprint
+from threadkeep._base.types import Anchor, Row, now_micros
 from threadkeep._engine.session_log import LogReader, SessionLog
 
 ANSWERS = "answers"
@@ -14,8 +14,11 @@ ANSWERS = "answers"
 
 def add_question(log: SessionLog, question: Message) -> None:
     """Append a valid message, unless the session ends with it: then this is a second try at one that got no reply."""
-    if [row.stored for row in log.read(limit=1)] != [question]:
-        log.append([Row(question, now_micros())])
+    row = Row(question, now_micros())
+    if _same_messages(ending := log.read(limit=1), [row]):
+        log.bind(Anchor(ending[0].id))
+    else:
+        log.append([row])
 
 
 @dataclass
@@ -32,14 +35,6 @@ class Exchange:
     question_id: int
     first_id: int | None = None
     reply: Row | None = None
-
-    @classmethod
-    def aside(cls, log: SessionLog, question: Row) -> Self:
-        """Keep a request that is no part of the conversation. It and its reply are superseded from the start."""
-        row = replace(question, superseded=True)
-        with log.writing([row]) as writer:
-            writer.append([row])
-        return cls(log, row.id)
 
     @classmethod
     def from_new(cls, log: SessionLog, rows: list[Row], *, retried: bool) -> Self:
@@ -68,9 +63,9 @@ class Exchange:
             if not replaces:
                 if later or not question_is_live:  # Other requests came between.
                     row.metadata = (row.metadata or {}) | {ANSWERS: self.question_id}
-                    # A client that sends its history has gone on without this reply. Any other has just read it.
-                    just_read = self.first_id is not None and self.reply is None
-                    row.superseded = not (question_is_live and complete and just_read)
+                    row.superseded = not (question_is_live and complete and self.reply is None)
+                    if self.first_id is None:  # The client's history does not have those requests.
+                        row.follows = self.question_id
                 writer.append([row])
         if replaces:
             self._replace_reply(later[0], row)

@@ -1,17 +1,19 @@
 """Finding the session of a request that names only a user.
 
-A chat client has one base URL for all its conversations. In one session, each new chat would supersede the last.
+A chat client has one base URL for all its conversations. Each gets a session of its own.
 """
 
 import re
 import secrets
-from itertools import count, pairwise
+from collections.abc import Iterator
+from itertools import count, pairwise, takewhile
 from typing import NamedTuple
 
+from threadkeep._base.identity import fingerprint
 from threadkeep._base.messages import Message, text_of
 from threadkeep._base.types import Row
 from threadkeep._engine.history_sync.align import MOST_PRESET
-from threadkeep._engine.history_sync.compare import Likeness, fingerprint, holds, likeness
+from threadkeep._engine.history_sync.compare import Likeness, holds, likeness
 from threadkeep._engine.history_sync.side_requests import has_reply
 from threadkeep._engine.session_log import SessionLog
 
@@ -24,33 +26,61 @@ _EQUAL_WEIGHT = 3  # Of an exchange that is equal. One that the client has chang
 _COMPARED = 16  # How much of a session's end is read.
 
 
-def find_session(owner: SessionLog, history: list[Message]) -> SessionLog:
-    """The recent session of `owner`'s user that shares the most exchanges with `history`, or else a new one."""
+class KnownChats:
+    """The fingerprints at the two ends of an owner's chats, by a chat's id, size and last time."""
+
+    def __init__(self) -> None:
+        self.ends: dict[tuple[str, int, int], frozenset[object]] = {}
+
+    @property
+    def bytes(self) -> int:
+        return 500 + 4000 * len(self.ends)
+
+
+def find_session(owner: SessionLog, history: list[Message], known: KnownChats, *, retried: bool) -> SessionLog:
+    """The recent session of `owner`'s user that `history` clearly belongs to, or else a new one."""
     sent, exchanges = _fingerprints(history), _Exchanges(history)
-    is_answered = has_reply(history)
     best, most_shared = owner.sibling(_PREFIX + secrets.token_hex(6)), 0
-    for session, size in _candidates(owner):
-        log = owner.sibling(session)
-        # A history with no whole exchange begins a session, unless it is being tried again or opens with a reply.
-        may_be_retry = not exchanges.last and 0 <= size - len(sent) <= 1
-        if may_be_retry and _fingerprints(_messages(log.read()))[: len(sent)] == sent:
+    for log, size in _sharing_a_message(owner, set(sent), known):
+        if size - len(sent) in (0, 1) and _is_retry(log.read(), sent, retried):
             return log
-        if not is_answered:
+        if not has_reply(history):
             continue
         ending = _messages(log.read(limit=_COMPARED))
         if exchanges.continues(ending):
             return log
-        opening = _messages(log.read(limit=_COMPARED, newest=False)) if size > _COMPARED else []
-        shared = exchanges.shared_with(opening) + exchanges.shared_with(ending) + exchanges.continues_loosely(ending)
-        if shared > most_shared and not _shares_only_preset(log, history):
+        opening = log.read(limit=_COMPARED + MOST_PRESET, newest=False)
+        shared = exchanges.shared_with(ending) + exchanges.continues_loosely(ending)
+        shared += exchanges.shared_with(_messages(opening[:_COMPARED])) if size > _COMPARED else 0
+        if shared > most_shared and not _shares_only_opening(opening, history):
             best, most_shared = log, shared
     return best
+
+
+def _sharing_a_message(owner: SessionLog, sent: set[bytes], known: KnownChats) -> Iterator[tuple[SessionLog, int]]:
+    """The latest sessions that were begun here and have one of these messages near an end, with their sizes."""
+    candidates = _candidates(owner)
+    known.ends = {chat: known.ends[chat] for chat in candidates if chat in known.ends}
+    for chat in candidates:
+        session, size, _ = chat
+        if chat not in known.ends:
+            log = owner.sibling(session)
+            rows = log.read(limit=_COMPARED) + (log.read(limit=_COMPARED, newest=False) if size > _COMPARED else [])
+            known.ends[chat] = frozenset(_fingerprints(_messages(rows)))
+        if not sent.isdisjoint(known.ends[chat]):
+            yield owner.sibling(session), size
+
+
+def _is_retry(rows: list[Row], sent: list[bytes], retried: bool) -> bool:
+    """Whether a session holds just this request, with no whole reply. After one, the same words open a second chat."""
+    is_unanswered = all((row.metadata or {}).get("cut_short") == "interrupted" for row in rows[len(sent) :])
+    return (retried or is_unanswered) and _fingerprints(_messages(rows[: len(sent)])) == sent
 
 
 def latest_sessions(owner: SessionLog) -> list[SessionLog]:
     """Those that a request for a title or for tags could be about."""
     with owner.reading() as reader:
-        return [owner.sibling(session) for session, _ in reader.session_sizes(_PREFIX, limit=_MOST_ACTIVE)]
+        return [owner.sibling(session) for session, *_ in reader.session_sizes(_PREFIX, limit=_MOST_ACTIVE)]
 
 
 class _Turn(NamedTuple):
@@ -66,7 +96,6 @@ class _Exchanges:
     def __init__(self, history: list[Message]) -> None:
         self._pairs = _pairs(history)
         self._turns = {steps: _turns(history, steps=steps) for steps in (True, False)}
-        self.last = self._pairs[-1:]
         self._asked = {fingerprint(reply): asked for asked, reply in self._pairs}
         self._replies = {fingerprint(asked): reply for asked, reply in self._pairs}
         self._equal = {fingerprint(asked) + fingerprint(reply) for asked, reply in self._pairs}
@@ -74,7 +103,7 @@ class _Exchanges:
     def continues(self, stored: list[Message]) -> bool:
         """Whether the history goes on from the end of `stored`, as far back as both reach."""
         theirs = _pairs(stored)
-        if not theirs or theirs[-1][1] is not stored[-1]:  # It does not end with a reply.
+        if not (theirs and self._pairs) or theirs[-1][1] is not stored[-1]:  # It does not end with a reply.
             return False
         return all(
             fingerprint(old_reply) == fingerprint(new_reply) and _is_same(old_asked, new_asked, Likeness.DECORATED)
@@ -112,15 +141,20 @@ def _is_same(stored: Message, sent: Message, least: Likeness) -> bool:
     return fingerprint(stored) == fingerprint(sent) or likeness(stored, sent) >= least
 
 
-def _shares_only_preset(log: SessionLog, history: list[Message]) -> bool:
-    """Whether `history` opens a new chat after the same examples or greeting as the session's first request had."""
-    if len(history) > MOST_PRESET + 1:
+def _shares_only_opening(rows: list[Row], history: list[Message]) -> bool:
+    """Whether `history` parts from a session's first `rows` after no more than many chats have in common.
+
+    That is a client's examples or greeting with the first question, and after a short one such as "hi" its reply too.
+    """
+    stored, first_request = _messages(rows), sum(row.at == rows[0].at for row in rows)
+    pairs = zip(_fingerprints(stored), _fingerprints(history), strict=False)
+    same = len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+    if not same or same == len(stored) or first_request > MOST_PRESET + 1 or len(history) > same + 1:
         return False
-    rows = log.read(limit=len(history) + 1, newest=False)
-    *preset, question = [row.message for row in rows if row.at == rows[0].at] or [{}]
-    if not preset or _fingerprints(preset) != _fingerprints(history[:-1]):
-        return False
-    return not _is_same(question, history[-1], Likeness.EDITED)
+    if same <= first_request:
+        return True
+    is_greeting = same == first_request + 1 and len(text_of(stored[same - 2])) < _LONG_QUESTION
+    return is_greeting and not _is_same(stored[same], history[-1], Likeness.EDITED)
 
 
 def _is_same_turn(stored: _Turn, sent: _Turn) -> bool:
@@ -133,13 +167,13 @@ def _is_same_turn(stored: _Turn, sent: _Turn) -> bool:
     return not sent.asked or any(asked in stored.asked or holds(questions, text_of(asked)) for asked in sent.asked)
 
 
-def _candidates(owner: SessionLog) -> list[tuple[str, int]]:
-    """The ids and message counts of the latest sessions that were begun here."""
-    ours: list[tuple[str, int]] = []
+def _candidates(owner: SessionLog) -> list[tuple[str, int, int]]:
+    """The ids, message counts and last times of the latest sessions that were begun here."""
+    ours: list[tuple[str, int, int]] = []
     with owner.reading() as reader:
         for skip in count(step=_MOST_SESSIONS):
             page = reader.session_sizes(_PREFIX, limit=_MOST_SESSIONS, skip=skip)
-            ours += [(session, size) for session, size in page if _OURS.fullmatch(session)]
+            ours += [chat for chat in page if _OURS.fullmatch(chat[0])]
             if len(page) < _MOST_SESSIONS or len(ours) >= _MOST_SESSIONS:
                 break
     return ours[:_MOST_SESSIONS]

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from threadkeep._base.checks import short_repr
+from threadkeep._base.identity import fingerprint
 from threadkeep._base.types import Row
 from threadkeep._codecs.responses.items import FORMAT, Item, kind
-from threadkeep._engine.history_sync.compare import fingerprint
 from threadkeep._engine.history_sync.exchange import ANSWERS, Exchange
 from threadkeep._engine.session_log import LogReader, SessionLog
 from threadkeep.errors import InputError
@@ -63,7 +63,11 @@ def _branch(reader: LogReader, reply: Row) -> tuple[int, list[Row]]:
     while row and row.superseded:
         metadata = dict(row.metadata or {})
         question = metadata.pop(ANSWERS, None)
-        branch.append(replace(row, id=0, superseded=False, metadata=metadata, memo={}))
+        branch.append(
+            replace(
+                row, id=0, superseded=False, follows=None, copy_of=row.copy_of or row.id, metadata=metadata, memo={}
+            )
+        )
         row = reader.by_id([question]).get(question) if isinstance(question, int) else _before(reader, row)
     return (row.id if row else 0), [row for row in reversed(branch) if row.message]
 

@@ -6,7 +6,8 @@ some ids and unanswered calls, so the two are compared by their messages and the
 
 from typing import Any
 
-from threadkeep._codecs.responses.items import Item, call_id, is_call, is_result, kind
+from threadkeep._base.identity import fingerprint
+from threadkeep._codecs.responses.items import Item, call_id, is_call, is_result, kind, step_row
 
 
 def unsaved(given: list[Item], stored: list[Item]) -> list[Item] | None:
@@ -16,8 +17,8 @@ def unsaved(given: list[Item], stored: list[Item]) -> list[Item] | None:
     if not _results(stored).items() <= _results(given).items():
         return None
     places = [n for n, item in enumerate(given) if kind(item) == "message"]
-    sent = [_role_and_text(given[n]) for n in places]
-    wanted = [_role_and_text(item) for item in stored if kind(item) == "message"]
+    sent = [_fingerprint(given[n]) for n in places]
+    wanted = [_fingerprint(item) for item in stored if kind(item) == "message"]
     if wanted:  # `end` counts the given messages up to the last place where the log's messages stand.
         ends = range(len(sent), len(wanted) - 1, -1)
         end = next((end for end in ends if sent[end - len(wanted) : end] == wanted), None)
@@ -32,12 +33,8 @@ def unsaved(given: list[Item], stored: list[Item]) -> list[Item] | None:
     return given[first_unsaved:]
 
 
-def _role_and_text(message: Item) -> tuple[Any, Any]:
-    content = message.get("content")
-    if isinstance(content, list):
-        texts = [part.get("text", part) for part in content]
-        content = texts[0] if len(texts) == 1 else texts
-    return message.get("role"), content
+def _fingerprint(message: Item) -> bytes:
+    return fingerprint(step_row([message], 0).message)
 
 
 def _identity(item: Item) -> tuple[str, str]:

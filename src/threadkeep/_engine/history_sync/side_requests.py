@@ -7,8 +7,7 @@ from itertools import pairwise
 from threadkeep._base.messages import Message, text_of
 from threadkeep._base.types import Row
 from threadkeep._engine.history_sync.align import STEP, kind_of
-from threadkeep._engine.history_sync.compare import fingerprint, resembles
-from threadkeep._engine.session_log import LogReader, SessionLog
+from threadkeep._engine.session_log import SessionLog
 
 _TRANSCRIPT = re.compile(r"^<chat_history>$.*^</chat_history>$", re.MULTILINE | re.DOTALL)  # Open WebUI's tasks.
 _NOT_WORDS = re.compile(r"\\[nrt]|[\W_]+")  # A quoted message may be within JSON.
@@ -17,7 +16,6 @@ _LEAST_QUOTED = 12
 _DECORATION_EDGE = re.compile(r"[\n\[\]<>()（）【】]")
 _MOST_READ = 2000
 _MOST_SEARCHED = 200_000
-_RECENT = 16
 _FIRST_QUOTABLE, _LAST_QUOTABLE = 3, 6  # The messages at a session's two ends that such a request quotes.
 
 
@@ -55,22 +53,3 @@ def _quotes(words: str, rows: list[Row]) -> bool:
 
 def _words(text: str) -> str:
     return _NOT_WORDS.sub("", text)
-
-
-def starts_again(history: Sequence[Message], reader: LogReader) -> bool:
-    """Whether a history with no reply asks the session's first or last question again, or rewords the first."""
-    first = [row.message for row in reader.rows(limit=len(history)) if row.message]
-    recent = [row.message for row in reader.rows(limit=_RECENT, newest=True) if row.message]
-    last_question = [message for message in recent if message["role"] == "user"][-1:]
-    if fingerprint(history[-1]) in map(fingerprint, first + last_question):
-        return True
-    old, new = text_of(first[-1]).strip() if first else "", text_of(history[-1]).strip()
-    is_quoted = old in new and not new.startswith(old)
-    return bool(new) and not is_quoted and (new in old or resembles(old, new))
-
-
-def has_taken_over(history: Sequence[Message], reader: LogReader) -> bool:
-    """Whether the user has answered a reply that was set aside. Then that was a new conversation, and no task."""
-    replies = [reply for reply, asked in pairwise(history) if (reply["role"], asked["role"]) == ("assistant", "user")]
-    aside = (row for row in reader.rows(limit=_RECENT, newest=True, superseded=True) if row.superseded and row.message)
-    return bool(replies) and fingerprint(replies[-1]) in {fingerprint(row.message) for row in aside}

@@ -1,99 +1,58 @@
 """Keeping a session in step with a client that sends its history again with every request."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from threadkeep._base.cache import Cache
+from threadkeep._base.cache import Caches
 from threadkeep._base.concurrency import ProcessLock
+from threadkeep._base.identity import fingerprint
 from threadkeep._base.messages import INSTRUCTION_ROLES, text_of
-from threadkeep._base.types import END, Row, now_micros
+from threadkeep._base.types import Anchor, Row, now_micros
 from threadkeep._engine.core import Core
-from threadkeep._engine.history_sync.align import Added, Aligner, Plan, Side, kind_of
-from threadkeep._engine.history_sync.compare import Likeness, addition, fingerprint, likeness
+from threadkeep._engine.history_sync.align import Added, Plan
+from threadkeep._engine.history_sync.branches import Fingerprints, Line, Tree, fresh_start
+from threadkeep._engine.history_sync.compare import addition
+from threadkeep._engine.history_sync.find_session import KnownChats
 from threadkeep._engine.history_sync.runs import overlap
-from threadkeep._engine.history_sync.side_requests import has_reply, has_taken_over, starts_again
-from threadkeep._engine.session_log import LogEditor, LogReader, LogWriter, SessionLog, count_tokens
+from threadkeep._engine.history_sync.side_requests import has_reply
+from threadkeep._engine.session_log import LogReader, LogWriter, SessionLog, count_tokens
 
-_CACHE_BYTES = 16 * 2**20
-_Fingerprints = list[bytes]  # Within `_Live`, `bytes` is a property.
+_Planner = Callable[[Tree, LogReader], tuple[Line, Plan]]
 
 
 class Followed(NamedTuple):
-    """The session's last entry, and the texts that the client has put among earlier messages for this request."""
+    """Where a request's prompt ends, and the texts that the client has put among earlier messages for it alone."""
 
-    last_id: int
+    anchor: Anchor
     injected: list[str]
 
 
-class _Live:
-    """The ids, fingerprints and kinds of a session's live entries."""
+class _Applied(NamedTuple):
+    """A plan for a line that has been carried out in the `writer`'s transaction, and the rows that it added."""
 
-    def __init__(self) -> None:
-        self.version = (0, 0)
-        self.ids: list[int] = []
-        self.fingerprints: list[bytes] = []
-        self.kinds: list[str] = []
-        self.lengths: list[int] = []  # Of their texts.
-        self.times: list[int] = []
-        self._likeness: dict[bytes, Likeness] = {}  # By the two fingerprints.
+    writer: LogWriter
+    line: Line
+    plan: Plan
+    added: list[Row]
 
     @property
-    def bytes(self) -> int:
-        return 500 + 190 * len(self.ids) + 120 * len(self._likeness)
-
-    def catch_up(self, reader: LogReader) -> None:
-        state = reader.state
-        if self.version != (state.epoch, state.session_pk):
-            self.version = (state.epoch, state.session_pk)
-            self.ids, self.fingerprints, self.kinds, self.lengths, self.times = [], [], [], [], []
-        if len(self.ids) != state.messages:
-            for row in reader.rows(after=self.ids[-1] if self.ids else 0):
-                if row.message:
-                    self.ids.append(row.id)
-                    self.fingerprints.append(fingerprint(row.message))
-                    self.kinds.append(kind_of(row.message))
-                    self.lengths.append(len(text_of(row.message)))
-                    self.times.append(row.at)
-
-    @property
-    def preset(self) -> int:
-        """How many messages the first request had before its question. Those of one request have the same time."""
-        return next((n for n, at in enumerate(self.times) if at != self.times[0]), len(self.times)) - 1
-
-    def aligned(self, reader: LogReader, history: Sequence[Row], sent: _Fingerprints, *, tolerant: bool) -> Plan:
-        if not sent or sent[: len(self.ids)] == self.fingerprints:
-            return Plan.appending(len(self.ids), range(len(self.ids), len(sent)))
-        if len(self._likeness) > 2 * len(self.ids) + 100:
-            self._likeness.clear()
-
-        def compared(i: int, j: int) -> Likeness:
-            if (pair := self.fingerprints[i] + sent[j]) not in self._likeness:
-                if not (rows := reader.by_id([self.ids[i]])):  # It has just been erased.
-                    return Likeness.DIFFERENT
-                self._likeness[pair] = likeness(rows[self.ids[i]].message, history[j].message)
-            return self._likeness[pair]
-
-        def follows_gap(i: int) -> bool:
-            return bool(reader.rows(after=self.ids[i - 1], before=self.ids[i], limit=1, superseded=True))
-
-        ours = Side(self.fingerprints, self.kinds, self.preset)
-        theirs = Side(sent, [kind_of(row.message) for row in history])
-        return Aligner(ours, theirs, compared, follows_gap, tolerant=tolerant).plan()
+    def last_id(self) -> int:
+        return self.added[-1].id if self.added else self.line.ids[self.plan.keep - 1] if self.plan.keep else 0
 
 
 class HistorySync:
     """Syncs the sessions of one `Memory`. It caches their fingerprints, so a turn reads only what is new.
 
-    Entries that the client has deleted, replaced or taken back are superseded. Those it has dropped from the start
-    stay. A history is valid rows, of which copies are stored.
+    A history is valid rows, of which copies are stored.
     """
 
-    def __init__(self) -> None:
-        self._cache = Cache(_Live, _CACHE_BYTES)
+    def __init__(self, caches: Caches) -> None:
+        self._trees, self.chats = caches.new(Tree, megabytes=16), caches.new(KnownChats, megabytes=16)
 
     @contextmanager
     def syncing(
@@ -101,12 +60,12 @@ class HistorySync:
         log: SessionLog,
         history: Sequence[Row],
         *,
-        fingerprints: list[bytes] | None = None,
+        fingerprints: Fingerprints | None = None,
         partial: bool = False,
         late: bool = False,
         may_be_unrelated: bool = False,
-    ) -> Iterator[tuple[LogWriter, list[Row]]]:
-        """A transaction in which the session ends as a framework's state does, and the rows that were added for that.
+    ) -> Iterator[LogWriter]:
+        """A transaction in which the session has followed a framework's state. A turn's `log` is bound to its end.
 
         A system message is a message like any other, so leave out one that changes with each request.
 
@@ -114,62 +73,94 @@ class HistorySync:
             fingerprints: The history's, if the caller has them.
             partial: The client may be sending new messages alone, so only a history that repeats a reply can rewind.
             late: The log may be ahead of `history`, so one that brings nothing new rewinds nothing.
-            may_be_unrelated: A history that has nothing in common with the log is added to it, and replaces nothing.
+            may_be_unrelated: A history that has nothing in common with the log goes on from it, and starts no branch.
         """
         sent = [fingerprint(row.message) for row in history] if fingerprints is None else fingerprints
 
-        def planned(live: _Live, reader: LogReader) -> Plan:
-            if partial:
-                return _plan_for_part(live, reader, history, sent)
-            plan = live.aligned(reader, history, sent, tolerant=False)
-            if may_be_unrelated and not plan.is_related:
-                return Plan.appending(len(live.ids), range(len(sent)))
-            return replace(plan, keep=len(live.ids)) if late and not plan.added else plan
+        def planned(tree: Tree, reader: LogReader) -> tuple[Line, Plan]:
+            line = tree.line_for(sent)
+            if partial and (shared := _overlap_with_end(line, history, sent)):
+                return line, Plan.appending(len(line.ids), range(shared, len(sent)))
+            if late and sent == line.fingerprints[: len(sent)]:
+                return line, Plan(len(line.ids))
+            plan = tree.aligned(reader, line, history, sent, tolerant=False)
+            first_new = next((added.sent for added in plan.added if added.sent is not None), len(sent))
+            is_all_new = plan.keep < len(line.ids) and not has_reply([row.message for row in history[:first_new]])
+            if (partial and is_all_new) or (may_be_unrelated and not plan.is_related):
+                line = tree.line_to(len(tree.all.ids) - 1)
+                return line, Plan.appending(len(line.ids), range(_stored_instructions(line, history, sent), len(sent)))
+            if late and not plan.added:
+                return line, replace(plan, keep=len(line.ids))
+            return line, replace(plan, deleted=[]) if partial else plan
 
-        with (
-            self._cache.holding(log.address, None) as live,
-            _applied(log, live, history, planned) as (writer, _, added),
-        ):
-            yield writer, added
+        with self._applied(log, history, planned) as done:
+            log.bind(Anchor(done.last_id) if done.last_id else None)
+            yield done.writer
 
-    def follow(self, log: SessionLog, history: Sequence[Row]) -> Followed | None:
-        """Make the session end as a chat client's history does. None, and no change, if that is no part of it."""
-        sent, messages = [fingerprint(row.message) for row in history], [row.message for row in history]
+    def follow(self, log: SessionLog, history: Sequence[Row]) -> Followed:
+        """Store what is new in a chat client's history. A first row whose `follows` is 0 must open its branch."""
+        sent = [fingerprint(row.message) for row in history]
 
-        def planned(live: _Live, reader: LogReader) -> Plan:
-            plan = live.aligned(reader, history, sent, tolerant=True)
-            if plan.keep == len(live.ids) and plan.is_related:
-                return plan
-            if has_reply(messages):
-                belongs = plan.is_related or has_taken_over(messages, reader)
+        def planned(tree: Tree, reader: LogReader) -> tuple[Line, Plan]:
+            line = tree.line_for(sent)
+            if history[0].follows == 0 and line.fingerprints[:1] != sent[:1]:
+                plan = fresh_start(len(sent))
             else:
-                belongs = starts_again(messages, reader)
-            has_nothing_to_lose = "user" not in live.kinds or set(live.kinds) <= {"user", *INSTRUCTION_ROLES}
-            if belongs or has_nothing_to_lose:
-                return replace(plan, is_related=True)
-            return Plan(len(live.ids), is_related=False)
+                plan = tree.aligned(reader, line, history, sent, tolerant=True)
+            return line, _without_erased(reader, plan, history)
 
-        with self._cache.holding(log.address, None) as live, _applied(log, live, history, planned) as done:
-            writer, plan, added = done
-            if not plan.is_related:
-                return None
-            injected = [text_of(messages[j]) for j in plan.injected]
-            longer = [(live.ids[i], j) for i, j in plan.decorated if len(text_of(messages[j])) > live.lengths[i]]
-            stored = writer.by_id([entry for entry, _ in longer])
-            injected += [addition(stored[entry].message, messages[j]) for entry, j in longer]
-            return Followed(added[-1].id if added else live.ids[plan.keep - 1], list(filter(None, injected)))
+        with self._applied(log, history, planned) as done:
+            writer, line, plan, _ = done
+            if not writer.state.is_resent:
+                writer.mark_resent()
+            injected = [text_of(history[j].message) for j in plan.injected]
+            stored = writer.by_id([line.ids[i] for i, _ in plan.decorated])
+            injected += [addition(stored[line.ids[i]].message, history[j].message) for i, j in plan.decorated]
+        gaps = tuple(_between(line, run) for run in _runs(i for i in plan.left_out if i < plan.keep))
+        copies = {added.stored: row.id for added, row in zip(plan.added, done.added, strict=True)}
+        shown = {copies.get(i, line.ids[i]): history[j] for i, j in plan.blanked}
+        return Followed(Anchor(done.last_id, gaps, shown), list(filter(None, injected)))
 
     def amend(self, log: SessionLog, versions: Mapping[int, Row]) -> None:
         """Put new versions in the places of live entries, which are given by id."""
         history = list(versions.values())
 
-        def planned(live: _Live, reader: LogReader) -> Plan:
-            version_of = {entry: n for n, entry in enumerate(versions)}
-            keep = next((i for i, entry in enumerate(live.ids) if entry in versions), len(live.ids))
-            return Plan(keep, [Added(i, version_of.get(live.ids[i])) for i in range(keep, len(live.ids))])
+        def planned(tree: Tree, reader: LogReader) -> tuple[Line, Plan]:
+            line, version_of = tree.line_to(len(tree.all.ids) - 1), {entry: n for n, entry in enumerate(versions)}
+            keep = next((i for i, entry in enumerate(line.ids) if entry in versions), len(line.ids))
+            return line, Plan(keep, [Added(i, version_of.get(line.ids[i])) for i in range(keep, len(line.ids))])
 
-        with self._cache.holding(log.address, None) as live, _applied(log, live, history, planned):
+        with self._applied(log, history, planned):
             pass
+
+    @contextmanager
+    def _applied(self, log: SessionLog, history: Sequence[Row], planner: _Planner) -> Iterator[_Applied]:
+        with self._trees.borrowing(log.address, log.address.session) as tree:
+            # Counting tokens and comparing texts are slow, so they are done before the lock is taken.
+            with log.reading() as reader:
+                tree.catch_up(reader)
+                line, plan = planner(tree, reader)
+            count_tokens([history[added.sent] for added in plan.added if added.sent is not None])
+            seen = (tree.version, len(tree.all.ids))
+
+            def current(writer: LogWriter) -> tuple[Line, Plan]:
+                nonlocal line, plan, seen
+                tree.catch_up(writer)
+                if seen != (now := (tree.version, len(tree.all.ids))):
+                    (line, plan), seen = planner(tree, writer), now
+                return line, plan
+
+            # Editing costs more than writing, so it is used only when something is superseded.
+            if not _superseded(line, plan):
+                with log.writing() as writer:
+                    if not _superseded(*current(writer)):
+                        yield _Applied(writer, line, plan, _append(writer, tree, line, plan, history))
+                        return
+            with log.editing() as editor:
+                places = {bisect_left(tree.all.ids, entry) for entry in _superseded(*current(editor))}
+                for run in _runs(sorted(places)):
+                    editor.rewind(*_between(tree.all, run))
+                yield _Applied(editor, line, plan, _append(editor, tree, line, plan, history))
 
 
 _syncs: WeakKeyDictionary[Core, HistorySync] = WeakKeyDictionary()
@@ -180,79 +171,81 @@ def sync_of(core: Core) -> HistorySync:
     """The one for a `Memory`, which its proxy and its adapters share."""
     with _syncs_lock:
         if core not in _syncs:
-            _syncs[core] = HistorySync()
+            _syncs[core] = HistorySync(core.store.caches)
         return _syncs[core]
 
 
-def _plan_for_part(live: _Live, reader: LogReader, history: Sequence[Row], sent: list[bytes]) -> Plan:
-    """The plan for a client that may send only part of its history, so that what it leaves out was not deleted."""
-    stored, end = live.fingerprints, len(live.ids)
-    opening = next((n for n, row in enumerate(history) if row.message["role"] not in INSTRUCTION_ROLES), len(sent))
-    if sent[:end] != stored and (shared := overlap(stored, sent[opening:])):
-        return Plan.appending(end, range(opening + shared, len(sent)))
-    plan = replace(live.aligned(reader, history, sent, tolerant=False), deleted=[])
-    first_new = next((added.sent for added in plan.added if added.sent is not None), len(sent))
-    if plan.keep < end and not has_reply([row.message for row in history[:first_new]]):
-        first_unstored = next((n for n in range(opening) if sent[n] not in stored), opening)
-        return Plan.appending(end, range(first_unstored, len(sent)))
-    return plan
+def _instructions(history: Sequence[Row]) -> int:
+    """How many instructions open the history."""
+    return next((n for n, row in enumerate(history) if row.message["role"] not in INSTRUCTION_ROLES), len(history))
 
 
-@contextmanager
-def _applied(
-    log: SessionLog, live: _Live, history: Sequence[Row], planner: Callable[[_Live, LogReader], Plan]
-) -> Iterator[tuple[LogWriter, Plan, list[Row]]]:
-    """The transaction that has carried out the plan. `live` is as it was before that."""
-
-    def planned(reader: LogReader) -> Plan:
-        live.catch_up(reader)
-        return planner(live, reader)
-
-    # Counting tokens and comparing texts are slow, so they are done before the lock is taken.
-    with log.reading() as reader:
-        plan = planned(reader)
-    count_tokens([history[added.sent] for added in plan.added if added.sent is not None])
-    seen = (live.version, len(live.ids))
-
-    def current(writer: LogWriter) -> Plan:
-        live.catch_up(writer)
-        return plan if (live.version, len(live.ids)) == seen else planner(live, writer)
-
-    # Editing costs more than writing, so it is used only when something is superseded.
-    if _only_appends(plan, live):
-        with log.writing() as writer:
-            if _only_appends(now := current(writer), live):
-                yield writer, now, _append(writer, now, live, history)
-                return
-    with log.editing() as editor:
-        _supersede(editor, now := current(editor), live)
-        yield editor, now, _append(editor, now, live, history)
+def _stored_instructions(line: Line, history: Sequence[Row], sent: Fingerprints) -> int:
+    opening = _instructions(history)
+    return next((n for n in range(opening) if sent[n] not in line.fingerprints), opening)
 
 
-def _only_appends(plan: Plan, live: _Live) -> bool:
-    return plan.keep == len(live.ids) and not plan.deleted
+def _overlap_with_end(line: Line, history: Sequence[Row], sent: Fingerprints) -> int:
+    """How many messages of a partial history are stored already, if it begins with the line's end."""
+    if sent[: len(line.ids)] == line.fingerprints:
+        return 0
+    opening = _instructions(history)
+    shared = overlap(line.fingerprints, sent[opening:])
+    return shared and opening + shared
 
 
-def _supersede(editor: LogEditor, plan: Plan, live: _Live) -> None:
-    places = sorted({*plan.deleted, *range(plan.keep, len(live.ids))})
-    for _, numbered in groupby(enumerate(places), lambda pair: pair[1] - pair[0]):  # Runs of consecutive places.
-        run = [place for _, place in numbered]
-        after = live.ids[run[0] - 1] if run[0] else 0
-        before = live.ids[run[-1] + 1] if run[-1] + 1 < len(live.ids) else END
-        editor.rewind(after, before)
+def _without_erased(reader: LogReader, plan: Plan, history: Sequence[Row]) -> Plan:
+    """The plan, less the earlier messages that were erased here and that the client still has."""
+    messages = [row.message for row in history]
+    new = {added.sent for added in plan.added if added.stored is None and added.sent is not None}
+    earlier = {*plan.injected, *new} - {len(history) - 1}
+    if not earlier or not (erased := reader.erased_among(messages, earlier)):
+        return plan
+    added = [each for each in plan.added if each.sent not in erased]
+    return replace(plan, added=added, injected=[j for j in plan.injected if j not in erased])
 
 
-def _append(writer: LogWriter, plan: Plan, live: _Live, history: Sequence[Row]) -> list[Row]:
-    earlier = writer.by_id([live.ids[added.stored] for added in plan.added if added.stored is not None])
+def _superseded(line: Line, plan: Plan) -> list[int]:
+    return [line.ids[i] for i in plan.deleted] + ([] if plan.branches else line.ids[plan.keep :])
+
+
+def _runs(places: Iterable[int]) -> list[list[int]]:
+    """Ascending places, in runs of consecutive ones."""
+    return [[place for _, place in run] for _, run in groupby(enumerate(places), lambda pair: pair[1] - pair[0])]
+
+
+def _between(line: Line, run: list[int]) -> tuple[int, int]:
+    """The ids on either side of a run of places."""
+    return line.ids[run[0]] - 1, line.ids[run[-1]] + 1
+
+
+def _append(writer: LogWriter, tree: Tree, line: Line, plan: Plan, history: Sequence[Row]) -> list[Row]:
+    if not plan.added:
+        return []
+    sources = [None if place is None else line.ids[place] for place, _ in plan.added]
+    repeated = _repeated(tree, plan, history)
+    earlier = writer.by_id([*filter(None, sources), *repeated.values()])
     rows = []
-    for place, number in plan.added:
-        old = None if place is None else earlier[live.ids[place]]
-        new = history[number] if number is not None else old
-        assert new is not None
-        if old:  # It keeps its time, and stays out of search if it was.
-            new = replace(new, at=old.at, utc_offset=old.utc_offset, searchable=old.searchable, pinned=old.pinned)
+    for source, (_, number) in zip(sources, plan.added, strict=True):
+        new = earlier[source] if source and number is None else history[number or 0]
+        if source or number in repeated:  # It keeps its time, and stays out of search if the first is there or was not.
+            old = earlier[source or repeated[number or 0]]
+            new = replace(new, at=old.at, utc_offset=old.utc_offset, copy_of=old.copy_of or old.id)
+            new.searchable, new.pinned = (old.searchable, old.pinned) if source else (False, False)
         elif new.id:  # It was read from the log, and its copy is a new entry.
             new = replace(new, at=now_micros())
-        rows.append(replace(new, id=0, superseded=False, memo={}))
+        rows.append(replace(new, id=0, superseded=False, follows=None, memo={}))
+    parent = line.ids[plan.keep - 1] if plan.keep else 0
+    if (plan.branches or line is not tree.all) and (last := writer.last()) and last.id != parent:
+        rows[0].follows = parent
     writer.append(rows)
     return rows
+
+
+def _repeated(tree: Tree, plan: Plan, history: Sequence[Row]) -> dict[int, int]:
+    """The entries on other branches that a new branch's earlier messages repeat, by those messages' places."""
+    if not plan.branches or len(plan.added) == 1:
+        return {}
+    stored = dict(zip(reversed(tree.all.fingerprints), reversed(tree.all.ids), strict=True))
+    marks = {j: fingerprint(history[j].message) for _, j in plan.added[:-1] if j is not None}
+    return {j: stored[mark] for j, mark in marks.items() if mark in stored}

@@ -54,11 +54,7 @@ class Recaller:
 
     def __init__(self, store: Store, words: WordIndex, vectors: VectorSearch | None, count: Count | None) -> None:
         self._store, self._words, self._vectors, self._count = store, words, vectors, count
-        self._wishes, self.scopes = Wishes(count or cl100k), Scopes(store)
-
-    def drop_caches(self, owner: OwnerState | None) -> None:
-        self._wishes.drop_caches(owner)
-        self.scopes.drop_caches(owner)
+        self._wishes, self.scopes = Wishes(store, count or cl100k), Scopes(store)
 
     def search(self, state: OwnerState, options: RecallOptions) -> list[Hit]:
         """The best messages that match by themselves; none, if none matches well."""
@@ -146,6 +142,8 @@ class Recaller:
         quoter = Quoter(entries, self._words, self._count)
         # The newest messages are in the window. They are no evidence, and need no analysis until they leave it.
         request = self._understand(entries, options, entries.start_of_run(options.hidden, options.before))
+        if request.snapshot.is_partial:
+            degraded.append("The word index is being made again, so recall read only the latest messages.")
         need = judge(*request)
         if need.spend and need.resume:  # The last conversation may end in the window.
             request = self._understand(entries, options, options.before)
@@ -181,8 +179,7 @@ class Recaller:
         return recall_for_step(Entries(self._store, state, state.space), self._words, step_id, step, passes)
 
     def _understand(self, entries: Entries, options: RecallOptions, before: int) -> Request:
-        with self._words.corpus(entries.state, before) as corpus:
-            snapshot = Snapshot(corpus, before, options.question_id)
+        snapshot = self._words.snapshot(entries.state, before, options.question_id, wait=options.tokens is None)
         query, allowed = understand(options, snapshot.speakers), allowed_documents(snapshot, options)
         self.scopes.narrow(allowed, entries.state, snapshot, options)
         respellings = Respellings(options.text, query.weights, snapshot, allowed)

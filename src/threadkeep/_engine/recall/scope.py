@@ -7,7 +7,6 @@ from functools import partial
 
 import numpy as np
 
-from threadkeep._base.cache import Cache
 from threadkeep._base.filters import Label, TimeFilter, Where, labels_of
 from threadkeep._base.json import decode
 from threadkeep._base.types import OwnerState
@@ -16,7 +15,6 @@ from threadkeep._recall.index.corpus import NOBODY, Snapshot
 from threadkeep._recall.options import RecallOptions
 from threadkeep._stores.store import Store
 
-_SPACES_BYTES, _LABELS_BYTES = 16 * 2**20, 64 * 2**20
 _PAGE = 2048
 _MICROS_PER_SECOND = 10**6
 
@@ -36,17 +34,33 @@ class _Labels:
         self.entries: dict[Label, array[int]] = defaultdict(partial(array, "q"))
         self.newest = self.bytes = 0
 
+    def add(self, page: list[tuple[int, bytes | None]], newest: int) -> None:
+        """Take in the next entries' stored metadata. A page that is not full reaches the entry `newest`."""
+        alike = defaultdict(list)  # Many entries have the same metadata, which is then parsed once.
+        for entry, stored in page:
+            alike[stored].append(entry)
+        for stored, ids in alike.items():
+            with suppress(ValueError, AttributeError):  # A damaged entry has no labels.
+                for label in labels_of(decode(stored) if stored else None):
+                    self.bytes += 8 * len(ids) + (0 if label in self.entries else 400 + len(str(label)))
+                    self.entries[label].extend(ids)
+        last = page[-1][0] if page else 0
+        self.newest = last if len(page) == _PAGE else max(last, newest)
+
+    def passes(self, snapshot: Snapshot, where: Where) -> Array:
+        passes = np.ones(snapshot.size + 1, bool)
+        for wanted in where:
+            ids = [np.array(self.entries[label], np.int64) for label in wanted if label in self.entries]
+            passes &= np.isin(snapshot["id"], np.concatenate(ids)) if ids else False
+        return passes
+
 
 class Scopes:
     """Keeps what it has read of recent owners, so that a turn reads only what is new."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._spaces, self._labels = Cache(_Spaces, _SPACES_BYTES), Cache(_Labels, _LABELS_BYTES)
-
-    def drop_caches(self, owner: OwnerState | None) -> None:
-        self._spaces.drop(lambda key: owner is None or key == owner.owner_pk)
-        self._labels.drop(lambda key: owner is None or key == owner.owner_pk)
+        self._spaces, self._labels = store.caches.new(_Spaces, megabytes=16), store.caches.new(_Labels, megabytes=64)
 
     def narrow(self, allowed: Array, state: OwnerState, snapshot: Snapshot, options: RecallOptions) -> None:
         """Take the documents that are out of scope out of `allowed`."""
@@ -64,17 +78,20 @@ class Scopes:
         return passes
 
     def labelled(self, state: OwnerState, snapshot: Snapshot, where: Where) -> Array:
-        passes = np.ones(snapshot.size + 1, bool)
-        with self._labels.holding(state.owner_pk, state.epoch) as labels:
-            self._catch_up(labels, state)
-            for wanted in where:
-                ids = [np.array(labels.entries[label], np.int64) for label in wanted if label in labels.entries]
-                passes &= np.isin(snapshot["id"], np.concatenate(ids)) if ids else False
-        return passes
+        """For each document, whether its metadata passes."""
+        while True:
+            with self._labels.holding(state.address, state.epoch) as labels:
+                if (after := labels.newest) >= state.newest:
+                    return labels.passes(snapshot, where)
+            with self._store.reading_on(state) as reader:
+                page = reader.metadata_after(after, _PAGE)
+            with self._labels.holding(state.address, state.epoch) as labels:
+                if labels.newest == after:
+                    labels.add(page, state.newest)
 
     def _other_spaces(self, state: OwnerState, space: str | None) -> Array:
         """The keys of the owner's sessions that are in a space other than this one."""
-        with self._spaces.holding(state.owner_pk, state.epoch) as spaces:
+        with self._spaces.borrowing(state.address, None, state.epoch) as spaces:
             if spaces.newest < state.newest:
                 with self._store.reading_on(state) as reader:
                     for session, name in reader.session_spaces(spaces.last_session):
@@ -83,21 +100,6 @@ class Scopes:
                 spaces.newest = state.newest
             others = (np.array(sessions, np.int64) for name, sessions in spaces.sessions.items() if name != space)
             return np.concatenate([np.zeros(0, np.int64), *others])
-
-    def _catch_up(self, labels: _Labels, state: OwnerState) -> None:
-        while labels.newest < state.newest:
-            with self._store.reading_on(state) as reader:
-                page = reader.metadata_after(labels.newest, _PAGE)
-            alike = defaultdict(list)  # Many entries have the same metadata, which is then parsed once.
-            for entry, stored in page:
-                alike[stored].append(entry)
-            for stored, ids in alike.items():
-                with suppress(ValueError, AttributeError):  # A damaged entry has no labels.
-                    for label in labels_of(decode(stored) if stored else None):
-                        labels.bytes += 8 * len(ids) + (0 if label in labels.entries else 400 + len(str(label)))
-                        labels.entries[label].extend(ids)
-            last = page[-1][0] if page else 0
-            labels.newest = last if len(page) == _PAGE else max(last, state.newest)
 
     def _within(self, state: OwnerState, snapshot: Snapshot, period: TimeFilter) -> Array:
         """The index has whole seconds, so the times of the messages in a limit's own second are read."""

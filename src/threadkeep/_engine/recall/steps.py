@@ -20,8 +20,7 @@ def recall_for_step(
     """Excerpts, best first. Only entries before the step count, so a later search gives the same."""
     if not (cue := cue_terms(step)):
         return []
-    with words.corpus(entries.state, step_id) as corpus:
-        snapshot = Snapshot(corpus, step_id)
+    snapshot = words.snapshot(entries.state, step_id, wait=False)
     matches = word_matches(snapshot, dict.fromkeys(cue, 1.0))
     allowed = (snapshot["session"] == entries.state.session_pk) & passes(snapshot)
     allowed[NOBODY] = False

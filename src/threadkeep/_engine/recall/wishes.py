@@ -2,10 +2,8 @@
 
 from collections.abc import Collection, Iterator
 
-from threadkeep._base.cache import Cache
 from threadkeep._base.messages import searchable_text
 from threadkeep._base.tokens import Count
-from threadkeep._base.types import OwnerState
 from threadkeep._engine.recall.entries import Entries, dated_quote, sole_reason, to_hit
 from threadkeep._recall.gather import Request
 from threadkeep._recall.index.block import Array
@@ -14,8 +12,8 @@ from threadkeep._recall.index.documents import CERTAIN, text_digest
 from threadkeep._recall.language.statements import STYLE, chosen
 from threadkeep._recall.profile import standing_wishes
 from threadkeep._recall.quote import Quote, wish_frame_tokens
+from threadkeep._stores.store import Store
 
-_CACHE_BYTES = 8 * 2**20
 _MOST_PROBABILITY = 0.99
 
 
@@ -30,18 +28,15 @@ class _Read:
 class Wishes:
     """Reads and measures an owner's wishes again only when they have changed."""
 
-    def __init__(self, count: Count) -> None:
-        self._count, self._cache = count, Cache(_Read, _CACHE_BYTES)
-
-    def drop_caches(self, owner: OwnerState | None) -> None:
-        self._cache.drop(lambda key: owner is None or key == owner.owner_pk)
+    def __init__(self, store: Store, count: Count) -> None:
+        self._count, self._cache = count, store.caches.new(_Read, megabytes=8)
 
     def quotes(self, entries: Entries, request: Request, repeats: Collection[int]) -> list[Quote]:
         """Those that fit, without the texts whose digests are among `repeats`."""
         snapshot, options, state = request.snapshot, request.query.options, entries.state
         if not len(documents := standing_wishes(snapshot, request.allowed)):
             return []
-        with self._cache.holding(state.owner_pk, (state.epoch, snapshot["id"][documents].tobytes())) as read:
+        with self._cache.borrowing(state.address, None, (state.epoch, snapshot["id"][documents].tobytes())) as read:
             if read.wishes is None:
                 read.wishes = [(wish, text_digest(wish.hit.text)) for wish in self._read(entries, snapshot, documents)]
                 read.bytes = 500 + sum(1000 + 4 * len(wish.hit.text) for wish, _ in read.wishes)

@@ -69,9 +69,9 @@ class PinnedRows:
         rows = {row.id: row for rows in (self._pinned, *self._steps.values()) for row in rows}
         return sum([row.size + ROW_BYTES for row in rows.values()])
 
-    def read(self, reader: Reader) -> None:
+    def read(self, reader: Reader, newest: int) -> None:
         self._pinned = []
-        self.add([row for row in reader.pinned(_MOST_PINS) if row.id <= reader.state.newest])
+        self.add([row for row in reader.pinned(_MOST_PINS) if row.id <= newest])
 
     def add(self, rows: list[Row]) -> None:
         self._pinned = [*self._pinned, *(row for row in rows if row.pinned and row.message)][-_MOST_PINS:]

@@ -1,17 +1,18 @@
 """`Tail`: all that a prompt needs of one session, brought up to date at each turn."""
 
+from collections.abc import Mapping
 from datetime import datetime
 from functools import partial
 from typing import NamedTuple, Protocol
 
 from threadkeep._base.filters import Where
 from threadkeep._base.messages import INSTRUCTION_ROLES
-from threadkeep._base.types import END, OwnerState, Row, Summary, to_micros
+from threadkeep._base.types import END, Anchor, Branch, OwnerState, Row, Summary, to_micros
 from threadkeep._base.zones import present
 from threadkeep._context.condense.talk import longest_request
 from threadkeep._context.options import History, PromptOptions
 from threadkeep._context.stubs import offers_reading
-from threadkeep._context.units import INVENTED, Unit, group
+from threadkeep._context.units import INVENTED, STEP, Unit, group
 from threadkeep._context.window import Size
 from threadkeep._engine.tail.earlier import EarlierTurns, PinnedRows
 from threadkeep._engine.tail.run import PAGE, ROW_BYTES, Run, has_steps, is_user
@@ -39,6 +40,15 @@ def _question_id(units: list[Unit]) -> int | None:
     return next((unit.id for unit in reversed(units) if unit.is_user), None)
 
 
+def _as_shown(row: Row, shown: Mapping[int, Row]) -> Row:
+    if (theirs := shown.get(row.id)) is None:
+        return row
+    theirs.id, theirs.at, theirs.offset, theirs.position = row.id, row.at, row.offset, row.position
+    if STEP in row.memo:
+        theirs.memo[STEP] = row.memo[STEP]
+    return theirs
+
+
 def _asked_before(rows: list[Row], reader: Reader) -> int | None:
     """The time of the user message before the first one in `rows`, so that a gap shows however much was read."""
     first = next(filter(is_user, rows), None)
@@ -63,6 +73,7 @@ class Tail:
         self._recent = Run(0)
         self._lead_up = Run(0)  # Ends with the question. It is used once the turn's steps alone are more than fits.
         self._state: OwnerState | None = None
+        self._read_to = 0
 
     @property
     def bytes(self) -> int:
@@ -74,12 +85,19 @@ class Tail:
         return self._pins.ids
 
     @property
+    def last_id(self) -> int:
+        return self._recent.rows[-1].id if self._recent.rows else 0
+
+    @property
     def damaged(self) -> list[int]:
         return [row.id for row in self._recent.rows if not row.message]
 
-    def load(self, reader: Reader, options: PromptOptions, facts: FactIndex) -> tuple[OwnerState, History]:
+    def load(
+        self, reader: Reader, options: PromptOptions, facts: FactIndex, branch: Branch
+    ) -> tuple[OwnerState, History]:
         """Read what the prompt needs and is not in memory yet. Returns the state that the history stands at."""
-        state = self._catch_up(reader)
+        reader.keep_to(branch)
+        state, shown = self._catch_up(reader, options.anchor), options.anchor and options.anchor.shown
         now, unstored = self._now(reader, options), []
         if options.question is not None:
             message = {"role": "user", "content": options.question}
@@ -94,6 +112,7 @@ class Tail:
         )
 
         def units_of(rows: list[Row], *, closed: bool = False) -> list[Unit]:
+            rows = [_as_shown(row, shown) for row in rows] if shown else rows
             rows = rows if closed else rows + unstored
             return grouped(rows, asked_at=_asked_before(rows, reader), closed=closed)
 
@@ -108,8 +127,10 @@ class Tail:
         if pinned := self._pins.instructions:
             instructions = sorted({row.id: row for row in instructions + pinned}.values(), key=lambda row: row.id)
         has_other_sessions = bool(state.has_other_sessions or options.shared) and not options.session_only
+        has_other_talk = has_other_sessions or branch != Branch() or bool(shown)
+        summaries = [summary for summary in self._summaries if summary.through >= branch.first]
         core = [] if options.session_only or options.where else self._core_facts_for(facts, units, now)
-        return state, History(units, instructions, self._summaries, facts, has_other_sessions, now, core, pins)
+        return state, History(units, instructions, summaries, facts, has_other_talk, now, core, pins)
 
     def _core_facts_for(self, facts: FactIndex, units: list[Unit], now: datetime) -> list[Fact]:
         """What is learned during a tool loop waits for the next question, so that the loop keeps its prefix."""
@@ -127,26 +148,27 @@ class Tail:
         zone = options.timezone or reader.assumed_zone(question.id if question else END)
         return present(options.now, question, zone)
 
-    def _catch_up(self, reader: Reader) -> OwnerState:
+    def _catch_up(self, reader: Reader, anchor: Anchor | None) -> OwnerState:
         """Read what has been written since the last call. Returns the state that this tail then stands at."""
         state, seen, recent = reader.state, self._state, self._recent
-        if seen and seen.newest > state.newest:  # Another thread came later and got here first.
+        if seen and seen.newest > state.newest and not anchor:  # Another thread came later and got here first.
             return seen
         if state.revision != (seen.revision if seen else 0):
             self._summaries = reader.summaries()
-        new = state.messages - (seen.messages if seen else 0)
-        if not recent.rows or new > PAGE:
-            self._recent = Run(state.newest)
+        end, rows = anchor.last if anchor else state.newest, []
+        if recent.rows and end > self._read_to:
+            rows = reader.rows(after=self.last_id, before=end + 1, limit=PAGE + 1)
+        if not recent.rows or len(rows) > PAGE:
+            self._recent = Run(end)
             self._recent.read_earlier(reader)
-            self._instructions = [row for row in reader.instructions() if row.message and row.id <= state.newest]
-            self._pins.read(reader)
-        elif new > 0:
-            rows = reader.rows(after=recent.rows[-1].id, before=state.newest + 1)
+            self._instructions = [row for row in reader.instructions() if row.message and row.id <= end]
+            self._pins.read(reader, end)
+        elif rows:
             recent.extend(rows, reader)
             self._pins.add(rows)
             self._instructions += [row for row in rows if row.message.get("role") in INSTRUCTION_ROLES]
             del self._instructions[FIRST_INSTRUCTIONS:-LAST_INSTRUCTIONS]  # As the store would give them.
-        self._state = state
+        self._state, self._read_to = state, end
         return state
 
     def _units(self, reader: Reader, options: PromptOptions, units_of: _Group) -> list[Unit]:

@@ -53,6 +53,7 @@ class Corpus:
 
     def __init__(self) -> None:
         self.size = 0
+        self.is_partial = False  # It lacks entries that are still being indexed.
         self.openers = [NOBODY]  # The first document of each episode.
         self.speakers: dict[int, int] = {}  # The first document of each.
         self.blocks: list[Block] = []
@@ -197,7 +198,7 @@ class Snapshot:
 
     def __init__(self, corpus: Corpus, before: int, asked: int = 0) -> None:
         """If `asked` is the last entry before `before`, it is left out too: a question is not its own evidence."""
-        self._openers = corpus.openers
+        self._openers, self.is_partial = corpus.openers, corpus.is_partial
         self.size = int(corpus.columns["id"][1 : corpus.size + 1].searchsorted(before))
         if self.size and corpus.columns["id"][self.size] == asked:
             self.size -= 1

@@ -14,11 +14,16 @@ class EventReader:
     """Takes a stream's bytes, cut anywhere."""
 
     def __init__(self) -> None:
-        self._line = self._data = b""
+        self._line, self._data = bytearray(), b""
 
     def events(self, piece: bytes) -> Iterator[dict[str, Any] | None]:
         """The events that `piece` completes. None stands for `[DONE]`."""
-        *lines, self._line = _LINE_END.split(self._line + piece)
+        if self._line.endswith(b"\r"):
+            piece = bytes([self._line.pop()]) + piece
+        *lines, rest = _LINE_END.split(piece)  # Only the new bytes are searched, since one line may be megabytes long.
+        if lines:
+            lines[0], self._line = bytes(self._line) + lines[0], bytearray()
+        self._line += rest
         for line in lines:
             if not line.strip():
                 self._data = b""

@@ -11,7 +11,8 @@ from starlette.exceptions import HTTPException
 from threadkeep._base.checks import identifier, optional_zone, short_repr
 from threadkeep._base.filters import Where, checked_shared, checked_where
 from threadkeep._base.json import decode
-from threadkeep._server.grants import grant_of
+from threadkeep._codecs.responses.items import kind
+from threadkeep._server.grants import grant_of, refusal
 from threadkeep._server.settings import Settings
 from threadkeep.errors import InputError
 
@@ -22,6 +23,7 @@ _BASE = re.compile(
 )
 _PLACEHOLDER = re.compile(r"\{\{\w+\}\}")  # A client's template for a header, which it did not fill in.
 _TASK_HEADERS = ("x-threadkeep-task", "x-openai-subagent", "x-claude-code-agent-id")
+_COMPACTING = re.compile(r'"request_kind":\s*"compaction"')
 _TEMPORARY_CHATS = ("temporary:", "local:")  # Open WebUI has told its user that these are not saved.
 
 
@@ -72,9 +74,9 @@ def memory_request(request: Request, body: bytes, settings: Settings) -> MemoryR
     """None if the request names no memory, or is marked as a temporary chat or a task beside the conversation."""
     headers, path, grant = request.headers, split_path(request), grant_of(request)
     is_main = headers.get("x-claude-code-request-class", "main") == "main"
+    is_main &= not _COMPACTING.search(headers.get("x-codex-turn-metadata", ""))
     is_task = not is_main or any(_filled_in(headers.get(name, "")) for name in _TASK_HEADERS)
     is_temporary = headers.get("x-openwebui-chat-id", "").startswith(_TEMPORARY_CHATS)
-    # Passed through, a request could name a response that the upstream keeps for another user.
     if (is_task or is_temporary) and grant is None:
         return None
     reads_body = any(source and source.startswith("body:") for source in (settings.user_from, settings.session_from))
@@ -84,6 +86,9 @@ def memory_request(request: Request, body: bytes, settings: Settings) -> MemoryR
     session = _one("session", set(filter(_filled_in, sessions)))
     if grant:
         grant.check_writing()
+        if is_task or is_temporary:
+            _refuse_upstreams_history(fields_of(body))
+            return None
     history = headers.get("x-threadkeep-history", "full")
     if history not in ("full", "new"):
         raise InputError(f'X-Threadkeep-History is {short_repr(history)}. Use "full" or "new".')
@@ -103,6 +108,14 @@ def memory_request(request: Request, body: bytes, settings: Settings) -> MemoryR
         where=_where(request),
         is_scoped=grant is not None,
     )
+
+
+def _refuse_upstreams_history(fields: dict[str, Any]) -> None:
+    """Passed through, a request could name what the upstream keeps for another user."""
+    items = fields["input"] if isinstance(fields.get("input"), list) else []
+    has_reference = any(isinstance(item, dict) and kind(item) == "item_reference" for item in items)
+    if has_reference or any(map(fields.get, ("previous_response_id", "conversation", "thread"))):
+        raise refusal("what the upstream keeps")
 
 
 def whose(

@@ -15,7 +15,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import Receive, Scope, Send
 
 from threadkeep._base.concurrency import await_despite_cancel
-from threadkeep._base.json import decode
+from threadkeep._base.json import decode, dumps
 from threadkeep._memory import Memory
 from threadkeep._models.overflow import is_overflow
 from threadkeep._server.errors import no_route
@@ -23,11 +23,11 @@ from threadkeep._server.grants import grant_of, refusal
 from threadkeep._server.proxy.apis import anthropic, chat, responses
 from threadkeep._server.proxy.apis.protocol import Api
 from threadkeep._server.proxy.events import EventReader
-from threadkeep._server.proxy.request import memory_request, split_path
+from threadkeep._server.proxy.request import fields_of, memory_request, split_path
 from threadkeep._server.proxy.turn import ProxyTurn
 from threadkeep._server.proxy.upstream import RawHeaders, Upstream, returned_headers
 from threadkeep._server.settings import Settings
-from threadkeep.errors import ThreadkeepError
+from threadkeep.errors import InputError, ThreadkeepError
 
 _BASES = ("/v1", "/users/{ids:path}/v1", "/spaces/{ids:path}/v1", "/sessions/{ids:path}/v1")
 _APIS: tuple[Api, ...] = (chat, anthropic, responses)
@@ -36,6 +36,8 @@ _NEEDS_NO_MEMORY = re.compile(
     r"|/messages/count_tokens|/responses/.+"
 )
 _KEEPS_NOTHING = re.compile(r"/models(/.+)?|/embeddings|/messages/count_tokens")
+_TAKES_ITEMS = re.compile(r"/conversations(/[^/]+/items)?")
+_ONLY_ANNOUNCES = ("response.created", "response.queued", "response.in_progress")
 _REFUSALS = (400, 413, 415, 422)  # The fault is in what was sent.
 _logger = logging.getLogger("threadkeep")
 
@@ -62,6 +64,8 @@ def router(memory: Memory, settings: Settings) -> APIRouter:
             raise no_route(request.url.path)
         if api is None and grant_of(request) and not _KEEPS_NOTHING.fullmatch(route):
             raise refusal("what the upstream keeps")
+        if request.method == "POST" and _TAKES_ITEMS.fullmatch(route) and memory_request(request, body, settings):
+            _refuse_items(body)
         upstream = _upstream(request)
         if api and (wanted := memory_request(request, body, settings)):
             if settings.user_from is None and "x-openwebui-user-id" in request.headers:
@@ -82,6 +86,11 @@ def router(memory: Memory, settings: Settings) -> APIRouter:
         routes.add_api_route(base + "/models/{model:path}", relayed)
         routes.add_api_route(base + "/{route:path}", relayed, methods=["GET", "POST", "DELETE"])
     return routes
+
+
+def _refuse_items(body: bytes) -> None:
+    if body and fields_of(body).get("items"):
+        raise InputError("The model would not see items that only the upstream keeps. Send them as a request's input.")
 
 
 def _upstream(request: Request) -> Upstream:
@@ -121,7 +130,11 @@ async def _take_turn(upstream: Upstream, request: Request, turn: ProxyTurn, send
     while body:
         async with await upstream.call(request, turn.api.PATH, body) as response:
             if response.ok:
-                return await _relay(upstream, response, turn, send)
+                is_streamed_response = turn.api is responses and response.content_type == "text/event-stream"
+                opening, is_too_long = await _opening(upstream, response) if is_streamed_response else (b"", False)
+                if is_too_long and (body := await turn.shortened()):
+                    continue
+                return await _relay(upstream, response, turn, send, opening)
             with upstream.failures():
                 error = await response.read()
         too_long = is_overflow(response.status, error.decode(errors="replace"))
@@ -131,9 +144,23 @@ async def _take_turn(upstream: Upstream, request: Request, turn: ProxyTurn, send
     return await _send_whole(response, error, turn, send)
 
 
-async def _relay(upstream: Upstream, response: ClientResponse, turn: ProxyTurn | None, send: Send) -> None:
+async def _opening(upstream: Upstream, response: ClientResponse) -> tuple[bytes, bool]:
+    """A Responses stream up to its first news, and whether that is a failure because the prompt is too long."""
+    reader, pieces = EventReader(), []
+    with upstream.failures():
+        async for piece in response.content.iter_any():
+            pieces.append(piece)
+            for event in reader.events(piece):
+                if (kind := (event or {}).get("type")) not in _ONLY_ANNOUNCES:
+                    return b"".join(pieces), kind in ("response.failed", "error") and is_overflow(400, dumps(event))
+    return b"".join(pieces), False
+
+
+async def _relay(
+    upstream: Upstream, response: ClientResponse, turn: ProxyTurn | None, send: Send, opening: bytes = b""
+) -> None:
     if response.content_type == "text/event-stream":
-        return await _stream(upstream, response, turn, send)
+        return await _stream(upstream, response, turn, send, opening)
     with upstream.failures():
         body = await response.read()
     if turn:
@@ -156,7 +183,9 @@ def _headers(response: ClientResponse, turn: ProxyTurn | None) -> RawHeaders:
     return [*returned_headers(response), *(turn.headers if turn else ())]
 
 
-async def _stream(upstream: Upstream, response: ClientResponse, turn: ProxyTurn | None, send: Send) -> None:
+async def _stream(
+    upstream: Upstream, response: ClientResponse, turn: ProxyTurn | None, send: Send, opening: bytes
+) -> None:
     """Each piece goes on as it comes, except that one which ends the reply waits until the reply is stored."""
     await send({"type": "http.response.start", "status": response.status, "headers": _headers(response, turn)})
     api = turn.api if turn else next((api for api in _APIS if response.url.path.endswith(api.PATH)), chat)
@@ -166,15 +195,19 @@ async def _stream(upstream: Upstream, response: ClientResponse, turn: ProxyTurn 
         for event in reader.events(piece):
             listener.add(event)
 
+    async def pass_on(piece: bytes) -> None:
+        if turn:
+            listen(piece)
+            if listener.is_ending and (answer := listener.answer()).is_finished:
+                await turn.keep(answer)
+        await send({"type": "http.response.body", "body": piece, "more_body": True})
+
     try:
         try:
             with upstream.failures():
+                await pass_on(opening)
                 async for piece in response.content.iter_any():
-                    if turn:
-                        listen(piece)
-                        if listener.is_ending and (answer := listener.answer()).is_finished:
-                            await turn.keep(answer)
-                    await send({"type": "http.response.body", "body": piece, "more_body": True})
+                    await pass_on(piece)
         finally:
             if turn:
                 listen(b"\n")

@@ -1,7 +1,7 @@
 """The memory's side of one request to the proxy: store what is new, build the prompt, store the reply."""
 
 import logging
-import secrets
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from functools import cache, partial
@@ -9,20 +9,23 @@ from urllib.parse import quote
 
 from threadkeep._base.json import to_bytes, to_json, without_surrogates
 from threadkeep._base.messages import text_of
-from threadkeep._base.types import END, Address, Row, utc_offset_of
+from threadkeep._base.types import END, Address, utc_offset_of
+from threadkeep._codecs.registry import CODECS
 from threadkeep._context.clip import clip_text
 from threadkeep._context.options import PromptOptions
 from threadkeep._context.providers import Provider, in_format, provider_named
 from threadkeep._engine.history_sync.references import has_reference
 from threadkeep._engine.history_sync.sync import sync_of
+from threadkeep._engine.prompts import OvertakenError
 from threadkeep._engine.session_log import SessionLog
 from threadkeep._memory import Memory
 from threadkeep._models.overflow import ShrinkingPrompt, was_truncated
 from threadkeep._records import Context
 from threadkeep._server.grants import refusal
 from threadkeep._server.proxy.apis.protocol import Answer, Api, Asked
+from threadkeep._server.proxy.carried import placed, within_budget
 from threadkeep._server.proxy.request import MemoryRequest, fields_of
-from threadkeep._server.proxy.storing import Stored, inherited_instructions, store_request
+from threadkeep._server.proxy.storing import Stored, store_request, with_lasting_items
 from threadkeep._server.settings import Settings
 from threadkeep.errors import BudgetError, InputError
 
@@ -50,7 +53,7 @@ class ProxyTurn:
     @property
     def headers(self) -> list[tuple[bytes, bytes]]:
         """For the response. They name the session, unless the request was no part of one."""
-        if self._stored is None or self._stored.is_aside:
+        if self._stored is None:
             return []
         return [(b"x-threadkeep-session", quote(to_bytes(self._stored.exchange.log.address.session), safe="").encode())]
 
@@ -67,7 +70,10 @@ class ProxyTurn:
         if self._prompt is None:
             return b""
         refused_tokens = self._prompt.context.tokens
-        if not await self._named.in_order(self._prompt.shrink):
+        try:
+            if not await self._named.in_order(self._prompt.shrink):
+                return b""
+        except OvertakenError:
             return b""
         _logger.warning("A prompt of %d tokens was too long for the model. Lower --budget.", refused_tokens)
         return to_json(self.api.upstream_fields(self._asked, self._prompt.context))
@@ -90,31 +96,41 @@ class ProxyTurn:
             raise refusal("an item that is not in this memory")
         for row in asked.rows:
             row.utc_offset = self._utc_offset()
-        self._stored = store_request(self._named, self._sync, self._request, asked)
-        if self._stored is None or (self._stored.is_aside and not _is_lone_text(asked.rows)):
+        for _ in range(_RETRIES):
+            with suppress(OvertakenError):  # Another request has rewritten the session since this one was stored.
+                return self._store_and_build(asked)
+        return self._store_and_build(asked)
+
+    def _store_and_build(self, asked: Asked) -> bytes:
+        stored = self._stored = store_request(self._named, self._sync, self._request, asked)
+        if stored is None:
             return self._body
-        log, options = self._stored.exchange.log, self._options(self._stored)
-        if self._stored.is_aside:  # It may open a new conversation, so it is asked as if in a new session.
-            with log.reading() as reader:
-                log = replace(log.sibling(secrets.token_hex(8)), space=reader.state.space)
-            options = replace(options, question=text_of(asked.rows[0].message), preview=True)
+        log, budget = stored.exchange.log, self._request.budget
+        asked = self._asked = with_lasting_items(log, asked)
+        options = self._options(stored)
+        carried, reserve = within_budget(asked.carried if options.provider.system_anywhere else (), budget, log.count)
+        reserve += log.count(asked.reply_schema)
 
-        def context(budget: int) -> Context:
-            return log.context(replace(options, budget=budget))
+        def context(tokens: int) -> Context:
+            if not carried:
+                return log.context(replace(options, budget=tokens))
+            prompt = placed(log.sourced_prompt(replace(options, budget=tokens)), asked.rows, carried)
+            return replace(prompt.context, request=CODECS[options.format].encode(prompt, log.count))
 
-        budget, schema_tokens = self._request.budget, log.count(asked.reply_schema)
         try:
-            self._prompt = ShrinkingPrompt(context, max(budget - schema_tokens, 0), retries=_RETRIES, may_clip=False)
+            self._prompt = ShrinkingPrompt(context, max(budget - reserve, 0), retries=_RETRIES, may_clip=False)
         except BudgetError as error:
-            raise BudgetError(error.needed + schema_tokens, budget) from None
+            raise BudgetError(error.needed + reserve, budget) from None
         return to_json(self.api.upstream_fields(asked, self._prompt.context))
 
     def _options(self, stored: Stored) -> PromptOptions:
         request, asked, log = self._request, self._asked, stored.exchange.log
         injected = "\n\n".join(stored.injected).replace("</context>", "</ context>")
         injected = clip_text(injected, request.budget // _INJECTED_SHARE, log.count)
-        texts = [asked.system, inherited_instructions(log, asked), injected and _INJECTED.format(injected)]
         provider = in_format(provider_named(self._settings.provider), self.api.FORMAT)
+        provider = _with_all_reasoning(provider) if asked.fields.get("preserve_thinking") else provider
+        moved_up = [] if provider.system_anywhere else [text_of(each.item) for each in asked.carried]
+        texts = [asked.system, *moved_up, injected and _INJECTED.format(injected)]
         goes_on_with_reply = self.api.FORMAT != "chat" and asked.rows[-1].message["role"] == "assistant"
         return PromptOptions(
             budget=request.budget,
@@ -128,6 +144,7 @@ class ProxyTurn:
             timezone=request.timezone,
             where=request.where,
             shared=request.shared,
+            anchor=stored.anchor,
         )
 
     def _utc_offset(self) -> int | None:
@@ -150,10 +167,9 @@ class ProxyTurn:
             _logger.warning("The model read %s of %d tokens. %s", read, context.tokens, advice)
 
 
-def _is_lone_text(rows: list[Row]) -> bool:
-    message = rows[0].message
-    parts = message["content"] if isinstance(message.get("content"), list) else []
-    return len(rows) == 1 and message["role"] == "user" and all(part["type"] == "text" for part in parts)
+@cache
+def _with_all_reasoning(provider: Provider) -> Provider:
+    return replace(provider, reasoning="always")
 
 
 @cache  # Rows remember their items under the provider's identity.

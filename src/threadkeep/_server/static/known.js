@@ -125,15 +125,7 @@ function statementCard(statement) {
   return card;
 }
 
-/** A fact that was learned from words that are taken back is forgotten, or it would contradict the correction. */
-async function correctStatement(statement, wording) {
-  const overlaps = (quote) => statement.text.includes(quote) || quote.includes(statement.text);
-  const isTakenBack = ({ id, text }) => id === statement.id && overlaps(text) && !wording.text.includes(text);
-  const outdated = histories.flat().filter(({ evidence }) => evidence.some(isTakenBack));
-  const saved = await remember({ ...wording, corrects: statement.id });
-  for (const { fact } of outdated) await post("forget", { user: wording.user, fact: fact.id });
-  return saved;
-}
+const correctStatement = (statement, wording) => remember({ ...wording, corrects: statement.id });
 
 function editFact(fact, card) {
   const [{ user }, isLearned] = [view, fact.sources.length > 0];
@@ -164,7 +156,7 @@ function edit(card, { text, speaker, space }, hint, save) {
     hint && element("p.hint", {}, t(hint)),
     element("div.actions", {}, buttons),
   );
-  editor.onkeydown = (event) => event.key === "Escape" && !event.isComposing && close();
+  editor.addEventListener("keydown", (event) => event.key === "Escape" && !event.isComposing && close());
   onSubmit(editor, async () => {
     if (field.value === wording) return close();
     const saved = await save({ user, space, text: field.value });

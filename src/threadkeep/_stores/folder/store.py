@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from threadkeep._base.concurrency import precede_other_fork_handlers
+from threadkeep._base.concurrency import fork_safe_lock, precede_other_fork_handlers
 from threadkeep._base.types import Address
 from threadkeep._stores import replay
 from threadkeep._stores.folder import mirror
@@ -28,7 +28,7 @@ from threadkeep.errors import StoreError
 
 _WAIT_SECONDS = 60
 
-precede_other_fork_handlers()  # Those of `filelock`, which is called with the cache's lock held.
+precede_other_fork_handlers()  # Those of `filelock`, which is called with our own lock held.
 
 
 class FolderStore(Store):
@@ -37,6 +37,7 @@ class FolderStore(Store):
     def __init__(self, root: Path, *, durable: bool) -> None:
         self.root: Path = Path(os.path.expanduser(root)).absolute()  # noqa: PTH111 (it does not raise)
         self._lock: tuple[int, FileLock] | None = None
+        self._writing = fork_safe_lock()
         self._notes = IndexNotes(self.root / "indexes")
         with self._errors():
             self._folder = Folder(self.root, durable=durable)
@@ -55,10 +56,14 @@ class FolderStore(Store):
     def reading(self, address: Address) -> Iterator[Reader]:
         if address == Address(None):  # A listing of every anonymous session.
             self._require_all("anonymous/")
-        with self._errors(), self.database.reading() as db:
-            if not Mirror(db, self._folder).is_current(name := file_name(address)):
-                self._catch_up(name)
-            yield Reader(db, read_state(db, address))
+        with self._errors():
+            with self.database.reading() as db:
+                if Mirror(db, self._folder).is_current(name := file_name(address)):
+                    yield Reader(db, read_state(db, address))
+                    return
+            self._catch_up(name)
+            with super().reading(address) as reader:
+                yield reader
 
     @contextmanager
     def writing(self, address: Address, *others: Address) -> Iterator[Writer]:
@@ -99,7 +104,7 @@ class FolderStore(Store):
         """Reads every file again, to catch a change that left its size and date alone."""
         repaired = []
         if super().verify()[0]:
-            with self._errors(), self.database.reading(), self._file_lock():
+            with self._errors(), self._writing, self._file_lock():
                 self._cache.replace_file()
                 self._prepare_cache()
             repaired.append("The cache was damaged, and was made again from the files.")
@@ -115,7 +120,7 @@ class FolderStore(Store):
         return True
 
     def save(self) -> None:
-        with self._errors(), self.database.reading():
+        with self._errors(), self._writing:
             self._folder.save()
             self._tidy_notes()
 
@@ -182,8 +187,8 @@ class FolderStore(Store):
 
     @contextmanager
     def _exclusive(self) -> Iterator[None]:
-        """Keeps out other threads, by the cache's own lock, and then other processes."""
-        with self._errors(), self.database.reading(), self._file_lock():
+        """Keeps out other threads that write, and then other processes."""
+        with self._errors(), self._writing, self._file_lock():
             if names := self._folder.resume_rewrite():
                 with self.database.writing() as db:
                     cache = Mirror(db, self._folder)

@@ -30,7 +30,7 @@ _REMEDIES = {
 }
 _ERASED_FROM = (
     "tk_owners, tk_sessions, tk_entries, tk_terms, tk_summaries, tk_facts, tk_fact_sources, tk_blobs, tk_vectors, "
-    "tk_texts, tk_aliases"
+    "tk_texts, tk_aliases, tk_quotes"
 )
 _FAULTS = """select format('The index %s is not valid. Run REINDEX on it.', indexrelid::regclass)
         from pg_index join pg_class on oid = indrelid
@@ -79,6 +79,18 @@ class Postgres:
         if not self._durable:
             with self._lock:
                 self._unsaved.add(pipeline.uptime)
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Connection]:
+        self._pipeline()  # It refuses a closed store, and after a fork makes the pool anew.
+        own = Pipeline(self._pool)
+        try:
+            with own.transaction(None):
+                yield own
+        except psycopg.Error as error:
+            raise self._explain(error) from error
+        finally:
+            own.release()
 
     def save(self) -> None:
         """Raises, once, if the server has crashed with commits of this process unsaved."""

@@ -13,6 +13,10 @@ from threadkeep._stores.postgres.setup import STORE_LOCK
 _OWNER_BYTES = 32
 _MAX_DEFERRED = 1000
 _ATTEMPTS = 3
+_SNAPSHOT: list[Statement] = [
+    ("set transaction isolation level repeatable read, read only", ()),
+    ("set local idle_in_transaction_session_timeout = 0", ()),  # Its reader may be writing to a slow disk.
+]
 
 
 class InDoubtError(Exception):
@@ -42,13 +46,14 @@ class Pipeline(Statements):
         return self._send()
 
     @contextmanager
-    def transaction(self, locks: Iterable[bytes]) -> Iterator[None]:
-        """A transaction that holds `locks`. A nested one joins the outer one."""
+    def transaction(self, locks: Iterable[bytes] | None) -> Iterator[None]:
+        """A transaction that holds `locks`, or with None a read-only snapshot. A nested one joins the outer one."""
+        opening = _SNAPSHOT if locks is None else [_lock_statement(locks)]
         if self._in_transaction:
-            self._deferred.append(_lock_statement(locks))
+            self._deferred += opening
             yield
             return
-        self._in_transaction, self._deferred = True, [("begin", ()), _lock_statement(locks)]
+        self._in_transaction, self._deferred = True, [("begin", ()), *opening]
         try:
             yield
             self._commit()

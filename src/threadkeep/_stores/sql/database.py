@@ -38,6 +38,9 @@ class Database(Protocol):
     def querying(self) -> AbstractContextManager[Connection]:
         """Like `reading`, but other threads may use the database between two queries, so the block may be slow."""
 
+    def snapshot(self) -> AbstractContextManager[Connection]:
+        """Reads the store as it is now, for as long as the block lasts, and keeps nobody waiting."""
+
     def writing(self, *locks: bytes) -> AbstractContextManager[Connection]:
         """A transaction. Two that name the same lock never overlap."""
 

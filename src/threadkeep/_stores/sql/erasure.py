@@ -2,14 +2,18 @@
 
 from collections.abc import Callable, Sequence
 
+from threadkeep._base.json import to_text
 from threadkeep._base.types import END, Address, Row
-from threadkeep._stores.sql import residue, terms, vectors
+from threadkeep._stores.sql import quotes, residue, terms, tombstones, vectors
 from threadkeep._stores.sql.database import run_for_ids
 from threadkeep._stores.sql.rows import optional_text
 from threadkeep._stores.sql.writer import Writer
 
-_ENTRY_TABLES = ("tk_entries", "tk_texts", "tk_aliases")
+_ENTRY_TABLES = ("tk_entries", "tk_texts", "tk_aliases", "tk_quotes")
 _SESSION_TABLES = (*_ENTRY_TABLES, "tk_summaries", "tk_blobs", "tk_sessions")
+
+
+_TO_A_REPLY = 8  # How far past an erased question its reply is looked for.
 
 
 class Eraser:
@@ -23,6 +27,11 @@ class Eraser:
         self._writer, self._db, self._erase_derived = writer, writer.db, erase_derived
         self._derived_removed: set[int] = set()
 
+    def prepare(self, ids: Sequence[int]) -> None:
+        """Remove at once what derives from entries of many sessions, since a block of the word index spans them."""
+        self._remove_derived(ids)
+        self._derived_removed = set(ids)
+
     def rewind(self, entry: int, before: int = END) -> None:
         """Supersede the entries after one id, or those between two."""
         self._remove_derived(self._writer.supersede_after(entry, before))
@@ -32,6 +41,9 @@ class Eraser:
         if not ids:
             return 0
         writer, first = self._writer, min(ids)
+        self._leave_tombstones(ids)
+        writer.hand_on_branches(ids)
+        quotes.sources_erased(self._db, ids)
         for table in _ENTRY_TABLES:
             run_for_ids(self._db, f"delete from {table} where owner = ? and id in ({{}})", writer.state.owner_pk, ids)
         self.renumber(first)
@@ -65,13 +77,13 @@ class Eraser:
         return erased
 
     def older_than(self, at: int) -> int:
-        """Erase the session's entries from before a time, and the session itself if nothing in it is newer."""
+        """Erase the session's entries from before a time. If none is newer it goes too, unless it has a space."""
         key = self._writer.session_key
         found = self._db.run("select id, at from tk_entries where owner = ? and session = ?", key)
         old = [entry for entry, said in found if said < at]
         sql = "select 1 from tk_sessions where owner = ? and session = ? and updated_at < ?"
         if len(old) == len(found) and self._db.run(sql, (*key, at)):
-            return self.session()
+            return self._empty(keep_session=self._writer.state.space is not None and at != END)
         return self.entries(old)
 
     def all_older_than(self, at: int, space: str | None) -> int:
@@ -81,10 +93,8 @@ class Eraser:
             join tk_sessions s on s.owner = e.owner and s.session = e.session
             where e.owner = ? and e.at < ? order by e.id"""
         found = self._db.run(sql, (writer.state.owner_pk, at))
-        # In one pass: a block of the word index spans many sessions, and would be rewritten for each.
-        old = [entry for entry, stored in found if space in (None, optional_text(stored))]
-        self._remove_derived(old)
-        self._derived_removed, erased = set(old), 0
+        self.prepare([entry for entry, stored in found if space in (None, optional_text(stored))])
+        erased = 0
         for info in writer.sessions():
             if space in (None, info.space):
                 writer.move_to(Address(user, info.id))
@@ -97,8 +107,29 @@ class Eraser:
         erased = len(run_for_ids(db, "delete from tk_facts where owner = ? and id in ({}) returning id", owner, ids))
         run_for_ids(db, "delete from tk_fact_sources where owner = ? and fact in ({})", owner, ids)
         if erased:
+            quotes.sources_erased(db, ids)
             self._finish()
         return erased
+
+    def owner(self) -> int:
+        """Erase all of the owner. Returns the number of entries and facts."""
+        writer, (user, _) = self._writer, self._writer.state.address
+        owner = writer.state.owner_pk
+        for (name,) in self._db.run("select name from tk_sessions where owner = ? and resent = 1", (owner,)):
+            writer.move_to(Address(user, to_text(name)))
+            self._leave_tombstones(self._session_ids())
+        sql = "select id from tk_entries where owner = ? union all select id from tk_facts where owner = ?"
+        quotes.sources_erased(self._db, [source for (source,) in self._db.run(sql, (owner, owner))])
+        return erase_owner(writer)
+
+    def _leave_tombstones(self, ids: Sequence[int]) -> None:
+        writer, gone = self._writer, set(ids)
+        if writer.state.is_resent and ids:
+            rows = writer.rows(after=min(ids) - 1, before=max(ids) + 1) + writer.rows(after=max(ids), limit=_TO_A_REPLY)
+            rows = [row for row in rows if row.message]
+            places = {place for place, row in enumerate(rows) if row.id in gone}
+            marks = tombstones.marks(writer.state.address, [row.message for row in rows], places)
+            tombstones.put(self._db, marks.values())
 
     def give_session(self, user: str) -> None:
         """Make the current, anonymous session the user's. Both owners' locks must be held."""

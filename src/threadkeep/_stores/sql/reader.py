@@ -1,16 +1,18 @@
 """Reading entries, sessions, summaries, facts and blobs."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 from threadkeep._base.json import decode, to_bytes, to_text
-from threadkeep._base.types import END, OwnerState, Row, Summary, from_micros
+from threadkeep._base.types import END, Branch, OwnerState, Row, Summary, from_micros
 from threadkeep._base.zones import AssumedZone
 from threadkeep._records import Fact, SessionInfo
 from threadkeep._stores import learned as details
 from threadkeep._stores.changes import Remembered
 from threadkeep._stores.sql.database import Connection, run_for_ids
 from threadkeep._stores.sql.rows import (
+    COLUMNS,
     RECALLABLE,
     SELECT,
     SELECT_TEXT,
@@ -23,18 +25,59 @@ from threadkeep._stores.sql.rows import (
 _IN_SESSION = f"{SELECT} and session = ?"
 _INSTRUCTIONS = f"{_IN_SESSION} and role in ('system', 'developer') and superseded = 0"
 _REPLIES_BETWEEN = "id > ? and id < ? and role = 'assistant' and superseded = 0"
+_LAST_QUESTION = "id < ? and role = 'user' and superseded = 0 order by id desc limit 1"
 _SESSIONS = "select s.name, s.messages, s.tokens, s.created_at, s.updated_at, s.metadata, s.space from tk_sessions s"
 _FACTS = "select id, text, key, at, superseded_at, learned, space from tk_facts where owner = ?"
 _PAGE = 200
+_MOST_STARTS, _MOST_GAPS = 256, 64
 FIRST_INSTRUCTIONS, LAST_INSTRUCTIONS = 32, 256
 
 
 class Reader:
     """Queries on one connection. Each is limited to the owner in `state`, and most to its session too."""
 
+    _on_branch: tuple[str, tuple[int, ...]] = ("", ())  # A condition on the session's entries, and its parameters.
+
     def __init__(self, db: Connection, state: OwnerState) -> None:
         self.db = db
         self.state = state
+
+    def keep_to(self, branch: Branch) -> None:
+        """From now on, read only this branch of the session's talk. Pins and instructions hold for all branches."""
+        if branch.first or branch.gaps:
+            condition = "and id >= ?" + " and (id <= ? or id >= ?)" * len(branch.gaps)
+            self._on_branch = condition, (branch.first, *chain.from_iterable(branch.gaps))
+
+    def branch_to(self, last: int, gaps: Sequence[tuple[int, int]] = ()) -> Branch:
+        """The branch that leads to the entry `last`, less some `gaps`. It ends early rather than have too many."""
+        found, first = list(gaps), 0
+        if self.state.has_branches:
+            sql = """select id, follows from tk_entries where owner = ? and session = ? and id <= ?
+                and follows is not null and superseded = 0 order by id desc limit ?"""
+            starts = self.db.run(sql, (*self.session_key, last, _MOST_STARTS))
+            for entry, follows in starts:
+                if any(low < entry < high for low, high in found):
+                    continue
+                if not follows:
+                    first = entry
+                    break
+                found.append((follows, entry))
+            else:
+                first = starts[-1][0] if len(starts) == _MOST_STARTS else 0
+        found = sorted(gap for gap in found if gap[1] > first)
+        if len(found) > _MOST_GAPS:
+            first, found = found[-_MOST_GAPS - 1][1], found[-_MOST_GAPS:]
+        return Branch(first, tuple(found))
+
+    @property
+    def _talk(self) -> tuple[str, tuple[int, ...]]:
+        """The condition for the entries of the session, or of one branch of it, and its parameters."""
+        condition, parameters = self._on_branch
+        return f"owner = ? and session = ? {condition}", (*self.session_key, *parameters)
+
+    def _in_talk(self, select: str, rest: str, *parameters: int) -> list[Any]:
+        condition, first = self._talk
+        return self.db.run(f"select {select} from tk_entries where {condition} and {rest}", (*first, *parameters))
 
     @property
     def session_key(self) -> tuple[int, int]:
@@ -45,20 +88,21 @@ class Reader:
     ) -> list[Row]:
         """Up to `limit` of the session's rows between two ids, oldest first. `newest` takes them from the end."""
         live = "" if superseded else "and superseded = 0"
-        sql = f"{_IN_SESSION} and id > ? and id < ? {live} order by id {'desc' if newest else ''} limit ?"
-        found = self._rows(sql, self.state.session_pk, after, before, limit)
+        sql = f"id > ? and id < ? {live} order by id {'desc' if newest else ''} limit ?"
+        found = list(map(from_columns, self._in_talk(COLUMNS, sql, after, before, limit)))
         return found[::-1] if newest else found
 
     def page_before(self, before: int, *, limit: int, most_bytes: int) -> list[Row]:
         """Up to `limit` live rows before an id, oldest first. It stops once they reach `most_bytes`."""
+        condition, first = self._talk
         sql = f"""{SELECT} and id in (
             select id from (
                 select id, sum(size) over (order by id desc) - size as later from (
                     select id, length(message) as size from tk_entries
-                    where owner = ? and session = ? and id < ? and superseded = 0 order by id desc limit ?
+                    where {condition} and id < ? and superseded = 0 order by id desc limit ?
                 ) latest
             ) sized where later < ?) order by id"""
-        return self._rows(sql, *self.session_key, before, limit, most_bytes)
+        return self._rows(sql, *first, before, limit, most_bytes)
 
     def all_rows(self, after: int = 0) -> Iterator[Row]:
         """The session's rows, superseded ones too, read a page at a time."""
@@ -67,24 +111,20 @@ class Reader:
             after = rows[-1].id
 
     def last_question(self, before: int) -> list[Row]:
-        sql = f"{_IN_SESSION} and id < ? and role = 'user' and superseded = 0 order by id desc limit 1"
-        return self._rows(sql, self.state.session_pk, before)
+        return list(map(from_columns, self._in_talk(COLUMNS, _LAST_QUESTION, before)))
 
     def last_question_at(self, before: int) -> int | None:
         """The time of `last_question`, without reading its message."""
-        sql = """select at from tk_entries where owner = ? and session = ? and id < ?
-            and role = 'user' and superseded = 0 order by id desc limit 1"""
-        found = self.db.run(sql, (*self.session_key, before))
+        found = self._in_talk("at", _LAST_QUESTION, before)
         return found[0][0] if found else None
 
     def last_reply(self, after: int, before: int) -> list[Row]:
         """The newest live assistant message between two ids, if there is one."""
-        sql = f"{_IN_SESSION} and {_REPLIES_BETWEEN} order by id desc limit 1"
-        return self._rows(sql, self.state.session_pk, after, before)
+        found = self._in_talk(COLUMNS, f"{_REPLIES_BETWEEN} order by id desc limit 1", after, before)
+        return list(map(from_columns, found))
 
     def count_replies(self, after: int, before: int) -> int:
-        sql = f"select count(*) from tk_entries where owner = ? and session = ? and {_REPLIES_BETWEEN}"
-        count: int = self.db.run(sql, (*self.session_key, after, before))[0][0]
+        count: int = self._in_talk("count(*)", _REPLIES_BETWEEN, after, before)[0][0]
         return count
 
     def pinned(self, limit: int) -> list[Row]:
@@ -110,6 +150,11 @@ class Reader:
     def with_key(self, key: str) -> list[Row]:
         found = self._rows(f"{_IN_SESSION} and key_hash = ?", self.state.session_pk, key_hash(key))
         return sorted((row for row in found if row.key == key), key=lambda row: row.id)
+
+    def said_at(self, times: Sequence[int]) -> list[Row]:
+        """The session's rows that have any of these times, superseded ones too."""
+        sql = f"{SELECT} and session = {self.state.session_pk:d} and at in ({{}})"
+        return list(map(from_columns, self._for_ids(sql, times)))
 
     def with_aliases(self, aliases: Sequence[str]) -> list[Row]:
         """The owner's rows that have any of these among their `aliases_of`, superseded ones too, oldest first."""
@@ -195,16 +240,16 @@ class Reader:
             found = self.db.run(f"{_SESSIONS} where owner = ? {order}", (self.state.owner_pk,))
         return [_info(user, *columns) for columns in found]
 
-    def session_sizes(self, prefix: str, *, limit: int, skip: int = 0) -> list[tuple[str, int]]:
-        """The ids and message counts of the owner's sessions that start with `prefix`; most recently written first.
+    def session_sizes(self, prefix: str, *, limit: int, skip: int = 0) -> list[tuple[str, int, int]]:
+        """The id, message count and last time of the owner's sessions that start with `prefix`, the latest first.
 
         Only sessions whose space is that of `state` count, even if that is None.
         """
-        sql = """select name, messages from tk_sessions where owner = ? and name >= ? and name < ?
+        sql = """select name, messages, updated_at from tk_sessions where owner = ? and name >= ? and name < ?
             and coalesce(space, ?) = ? order by updated_at desc, session desc limit ? offset ?"""
         low, space = to_bytes(prefix), to_bytes(self.state.space or "")
         found = self.db.run(sql, (self.state.owner_pk, low, low + b"\xff", b"", space, limit, skip))
-        return [(to_text(name), messages) for name, messages in found]
+        return [(to_text(name), messages, at) for name, messages, at in found]
 
     def summaries(self) -> list[Summary]:
         sql = "select through, text from tk_summaries where owner = ? and session = ? order by through"

@@ -1,46 +1,60 @@
 """Entries and owners' states, to and from their columns."""
 
+import re
 from typing import Any
 
 from threadkeep._base.json import decode, dumps, encode, to_bytes, to_text
-from threadkeep._base.messages import ROLES
+from threadkeep._base.messages import ROLES, text_of
 from threadkeep._base.types import Address, OwnerState, Row, digest
+from threadkeep._stores import notes
 from threadkeep._stores.sql.database import Connection
+from threadkeep.errors import StoreError
+
+VERSION = 3
+"""Of the schema."""
 
 COLUMNS = (
     "id, session, at, utc_offset, searchable, superseded, tokens, token_offset, position, "
-    "pinned, key, format, message, metadata, original"
+    "pinned, follows, key, format, message, metadata, original, notes"
 )
-INSERT = f"insert into tk_entries ({COLUMNS}, owner, role, key_hash) values ({', '.join('?' * 18)})"
+INSERT = f"insert into tk_entries ({COLUMNS}, owner, role, key_hash) values ({', '.join('?' * 20)})"
 SELECT = f"select {COLUMNS} from tk_entries where owner = ?"
 RECALLABLE = "searchable = 1 and superseded = 0 and role not in ('system', 'developer')"
-INSERT_TEXT = "insert into tk_texts (owner, id, utc_offset, metadata, message) values (?, ?, ?, ?, ?)"
+INSERT_TEXT = "insert into tk_texts (owner, id, utc_offset, metadata, message, notes) values (?, ?, ?, ?, ?, ?)"
 # Like `SELECT`, but if an entry is in `tk_texts`, no column at or after its message is touched.
 SELECT_TEXT = """
     select e.id, e.session, e.at, case when t.id is null then e.utc_offset else t.utc_offset end,
         e.searchable, e.superseded, e.tokens, e.token_offset, e.position,
-        0, null, null, coalesce(t.message, e.message), case when t.id is null then e.metadata else t.metadata end, null
+        0, null, null, null, coalesce(t.message, e.message), case when t.id is null then e.metadata else t.metadata end,
+        null, case when t.id is null then e.notes else t.notes end
     from tk_entries e left join tk_texts t on t.owner = e.owner and t.id = e.id where e.owner = ?"""
 
+_REMEMBERED = re.compile(r'\{"remembered":(\d{1,18})\}')  # The result of the `remember` tool.
 _LARGE_MEDIA = 4096  # In characters. Less is read as quickly as a copy without it.
 
 _STATE = """
-    select o.owner, o.epoch, o.revision, o.newest, o.unindexed,
+    select v.value, o.owner, o.epoch, o.revision, o.newest, o.waiting,
         coalesce(s.session, 0), coalesce(s.messages, 0), coalesce(s.tokens, 0),
         exists (select 1 from tk_sessions other
             where other.owner = o.owner and other.session <> coalesce(s.session, 0) and other.messages > 0),
         coalesce(s.muted, 0), s.space,
-        exists (select 1 from tk_sessions spaced where spaced.owner = o.owner and spaced.space is not null)
-    from tk_owners o left join tk_sessions s on s.owner = o.owner and s.digest = ?
-    where o.digest = ?"""
+        exists (select 1 from tk_sessions spaced where spaced.owner = o.owner and spaced.space is not null),
+        s.branched, s.resent, o.paused
+    from tk_settings v left join tk_owners o on o.digest = ?
+        left join tk_sessions s on s.owner = o.owner and s.digest = ?
+    where v.name = 'version'"""
 
 
 def read_state(db: Connection, address: Address) -> OwnerState:
-    found = db.run(_STATE, (digest(address.session), address.owner_digest))
-    if not found:
+    [found] = db.run(_STATE, (address.owner_digest, digest(address.session)))
+    if int(found[0]) > VERSION:
+        raise StoreError(
+            f"Another process has upgraded the store to format {found[0]}, and this threadkeep reads up to {VERSION}. "
+            "Upgrade threadkeep, and start this process again."
+        )
+    if found[1] is None:
         return OwnerState(address)
-    *columns, space, has_spaces = found[0]
-    return OwnerState(address, *columns)._replace(space=optional_text(space), has_spaces=bool(has_spaces))
+    return OwnerState._make((address, *found[1:11], optional_text(found[11]), *map(bool, found[12:])))
 
 
 def optional_text(stored: bytes | None) -> str | None:
@@ -65,8 +79,18 @@ def key_hash(key: str) -> int:
     return int.from_bytes(digest(key)[:8], "big", signed=True)
 
 
+def fact_alias(fact: int) -> str:
+    return f"remembered {fact}"
+
+
+def encoded_notes(row: Row) -> bytes | None:
+    return encode(noted) if (noted := notes.of(row)) else None
+
+
 def aliases_of(row: Row) -> set[str]:
-    """The ids of an entry's native items, and of the response that they came in."""
+    """The names by which an entry is found: the ids of its native items and their response, or of the fact it kept."""
+    if row.message.get("role") == "tool" and (facts := _REMEMBERED.findall(text_of(row.message))):
+        return {fact_alias(int(fact)) for fact in facts}
     if not isinstance(row.original, list):
         return set()
     ids = [item.get("id") for item in row.original if isinstance(item, dict) and item.get("type") != "item_reference"]
@@ -86,11 +110,13 @@ def to_columns(row: Row, owner: int) -> tuple[Any, ...]:
         row.offset,
         row.position,
         int(row.pinned),
+        row.follows,
         optional_bytes(row.key),
         row.format,
         encode(row.stored),
         encode(row.metadata) if row.metadata else None,
         None if row.format is None else encode(row.original),
+        encoded_notes(row),
         owner,
         row.message["role"],
         None if row.key is None else key_hash(row.key),
@@ -109,13 +135,20 @@ def to_text_columns(row: Row, owner: int) -> tuple[Any, ...] | None:
     message = {key: value for key, value in row.message.items() if key != "audio"}
     if parts:
         message["content"] = [part for part in parts if part["type"] == "text"]
-    return owner, row.id, row.utc_offset, encode(row.metadata) if row.metadata else None, encode(message)
+    return (
+        owner,
+        row.id,
+        row.utc_offset,
+        encode(row.metadata) if row.metadata else None,
+        encode(message),
+        encoded_notes(row),
+    )
 
 
 def from_columns(columns: tuple[Any, ...]) -> Row:
     """A row from the columns of `SELECT`. If its bytes are damaged, its `message` is empty."""
     entry, session, at, utc_offset, searchable, superseded, tokens, offset, position, pinned, *contents = columns
-    key, form, body, metadata, original = contents
+    follows, key, form, body, metadata, original, noted = contents
     row = Row(
         message={},
         at=at,
@@ -123,6 +156,7 @@ def from_columns(columns: tuple[Any, ...]) -> Row:
         searchable=bool(searchable),
         superseded=bool(superseded),
         pinned=bool(pinned),
+        follows=follows,
         format=form,
         id=entry,
         session_pk=session,
@@ -135,6 +169,8 @@ def from_columns(columns: tuple[Any, ...]) -> Row:
         row.key = key and to_text(key)
         row.metadata = metadata and decode(metadata)
         row.original = original and decode(original)
+        if noted:
+            notes.apply(row, decode(noted))
         message = decode(body)
     except (ValueError, AttributeError):
         return row

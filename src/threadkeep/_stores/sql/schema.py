@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 
+from threadkeep._base.json import to_text
 from threadkeep._stores.sql.database import Connection
-from threadkeep._stores.sql.rows import SELECT, from_columns
+from threadkeep._stores.sql.rows import SELECT, from_columns, key_hash
 from threadkeep.errors import StoreError
 
 # Users' text is held as bytes, since SQL text cannot carry NUL or a lone surrogate.
-# A migration only adds: a read-only SQLite store is not migrated, and reads what it lacks as defaults.
+# A read-only SQLite store is not migrated. It reads the tables and columns that it lacks as defaults.
 MIGRATIONS: list[tuple[str, ...]] = [
     (
         "create table tk_settings (name text primary key, value text not null)",
@@ -75,13 +76,31 @@ MIGRATIONS: list[tuple[str, ...]] = [
         "alter table tk_sessions add column space {bytes}",
         "create index tk_sessions_spaces on tk_sessions (owner, session) where space is not null",
         "alter table tk_facts add column space {bytes}",
-        # A key can be too long to index, so its hash is. It is 0 for a fact of version 1.
+        # A key can be too long to index, so its hash is.
         "alter table tk_facts add column key_hash bigint not null default 0",
         "create index tk_facts_keys on tk_facts (owner, key_hash) where key is not null",
         # Hashes of the ids by which the Responses API names an entry's items and its response.
         """create table tk_aliases (
             owner bigint not null, id bigint not null, alias bigint not null, primary key (owner, id, alias))""",
         "create index tk_aliases_alias on tk_aliases (owner, alias)",
+    ),
+    (
+        # Versions 1 and 2 read this column first in every call, so a process of theirs that still runs stops at once.
+        "alter table tk_owners rename column unindexed to waiting",
+        "alter table tk_owners add column paused smallint not null default 0",
+        "alter table tk_entries add column follows bigint",
+        "create index tk_entries_follows on tk_entries (owner, session, id) where follows is not null",
+        "alter table tk_sessions add column branched smallint not null default 0",
+        "alter table tk_sessions add column resent smallint not null default 0",
+        # The fields of an entry that few have, as JSON.
+        "alter table tk_entries add column notes {bytes}",
+        "alter table tk_texts add column notes {bytes}",
+        # Whose text an entry quotes. A source of 0 has been erased, so the entry is due to go.
+        """create table tk_quotes (
+            owner bigint not null, id bigint not null, place integer not null, source bigint not null,
+            primary key (owner, id, place))""",
+        "create index tk_quotes_source on tk_quotes (source)",
+        "create table tk_tombstones (mark bigint primary key)",
     ),
 ]
 
@@ -105,6 +124,8 @@ def migrate(db: Connection, version: int, dialect: Mapping[str, str]) -> None:
                 db.run(statement)
     if version == 1:
         _give_results_their_role(db, dialect["message_holds"])
+    for owner, fact, key in db.run("select owner, id, key from tk_facts where key is not null and key_hash = 0"):
+        db.run("update tk_facts set key_hash = ? where owner = ? and id = ?", (key_hash(to_text(key)), owner, fact))
     put_setting(db, "version", str(len(MIGRATIONS)))
 
 

@@ -44,7 +44,7 @@ def recount(writer: Writer) -> None:
     """Set the owner's count of entries that no block covers."""
     owner = writer.state.owner_pk
     writer.db.run(
-        """update tk_owners set unindexed = (select count(*) from tk_entries where owner = ?
+        """update tk_owners set waiting = (select count(*) from tk_entries where owner = ?
             and id > (select coalesce(max(last_id), 0) from tk_terms where owner = ?)) where owner = ?""",
         (owner, owner, owner),
     )

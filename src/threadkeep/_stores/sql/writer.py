@@ -68,12 +68,17 @@ class Writer(Reader):
             self.db.run_many(INSERT_TEXT, texts)
         if aliases := {(state.owner_pk, row.id, key_hash(alias)) for row in rows for alias in aliases_of(row)}:
             self.db.run_many("insert into tk_aliases (owner, id, alias) values (?, ?, ?)", sorted(aliases))
+        if quotes := [(state.owner_pk, row.id, *each) for row in rows for each in enumerate(row.quotes)]:
+            self.db.run_many("insert into tk_quotes (owner, id, place, source) values (?, ?, ?, ?)", quotes)
+        if not state.has_branches and any(row.follows is not None for row in rows):
+            self.db.run("update tk_sessions set branched = 1 where owner = ? and session = ?", self.session_key)
+            state = state._replace(has_branches=True)
         sql = (
             "update tk_sessions set messages = ?, tokens = ?, updated_at = ?, muted = ? where owner = ? and session = ?"
         )
         self.db.run(sql, (messages, tokens, rows[-1].at, int(muted), state.owner_pk, state.session_pk))
         newest, unindexed = max(state.newest, ids[-1]), state.unindexed + len(rows)
-        sql = "update tk_owners set newest = ?, unindexed = ? where owner = ?"
+        sql = "update tk_owners set newest = ?, waiting = ? where owner = ?"
         self.db.run(sql, (newest, unindexed, state.owner_pk))
         self.state = state._replace(newest=newest, unindexed=unindexed, messages=messages, tokens=tokens, muted=muted)
         self.note(Appended(list(rows)))
@@ -84,6 +89,26 @@ class Writer(Reader):
         self.db.run("update tk_sessions set muted = ? where owner = ? and session = ?", (int(muted), *self.session_key))
         self.state = self.state._replace(muted=muted)
 
+    def mark_resent(self) -> None:
+        self.db.run("update tk_sessions set resent = 1 where owner = ? and session = ?", self.session_key)
+
+    def hand_on_branches(self, leaving: Sequence[int]) -> None:
+        """Before entries leave the session: a branch that starts at one of them then starts at the next that stays."""
+        if not self.state.has_branches:
+            return
+        gone = set(leaving)
+        sql = """select id, follows from tk_entries where owner = ? and session = ? and id >= ? and superseded = 0
+            order by id"""
+        start = None
+        for entry, follows in self.db.run(sql, (*self.session_key, min(gone, default=END))):
+            if entry in gone:
+                start = start if follows is None else follows
+                continue
+            if follows is None and start is not None:
+                sql = "update tk_entries set follows = ? where owner = ? and id = ?"
+                self.db.run(sql, (start, self.state.owner_pk, entry))
+            start = None
+
     def describe(self, metadata: dict[str, Any], at: int) -> None:
         self.ensure_session(at)
         sql = "update tk_sessions set metadata = ? where owner = ? and session = ?"
@@ -92,6 +117,8 @@ class Writer(Reader):
 
     def supersede_after(self, entry: int, before: int = END) -> list[int]:
         """Mark the session's live entries between two ids as superseded, and return their ids."""
+        if self.state.has_branches and before != END:
+            self.hand_on_branches([row.id for row in self.rows(after=entry, before=before)])
         found = self.db.run(
             """update tk_entries set superseded = 1
                 where owner = ? and session = ? and id > ? and id < ? and superseded = 0 returning id, tokens""",
@@ -138,7 +165,7 @@ class Writer(Reader):
         hashed = key_hash(fact.key or "")
         if key is not None and superseded_at is None:
             sql = """update tk_facts set superseded_at = ?
-                where owner = ? and key_hash in (0, ?) and key = ?
+                where owner = ? and key_hash = ? and key = ?
                 and superseded_at is null and coalesce(space, ?) = ?"""
             self.db.run(sql, (at, self.state.owner_pk, hashed, key, b"", to_bytes(fact.space or "")))
         owner, stored = self.state.owner_pk, None if learned is None else encode(details.to_json(learned))

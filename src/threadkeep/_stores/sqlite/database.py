@@ -3,10 +3,10 @@
 import os
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from threadkeep._base.concurrency import fork_safe_lock
 from threadkeep._base.disk import sync_path
@@ -15,8 +15,13 @@ from threadkeep._stores.sql.database import Connection, Counter, DeferredScrub
 from threadkeep._stores.sqlite.views import present_as
 from threadkeep.errors import StoreError
 
+R = TypeVar("R")
+
 _APPLICATION_ID = int.from_bytes(b"thkp", "big")
 _WAIT_SECONDS = 60
+_POLL_SECONDS, _LONGEST_POLL = 0.0005, 0.02
+_LOG_BYTES = 4 * 2**20  # A longer write-ahead log is copied into the file.
+_EMPTY_LOG_BYTES = 3 * 4096  # Room for its header and the one page that restarts it.
 _DIALECT = {
     "id": "integer",
     "bytes": "blob",
@@ -43,7 +48,13 @@ class _Connection:
         self.unmigrated_version: int | None = None  # Of a read-only file that is read through views.
 
     def run(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
-        return self.raw.execute(sql, parameters).fetchall()
+        """SQLite is told never to wait, so that `writing` can wait without keeping readers from the connection."""
+        try:
+            return self.raw.execute(sql, parameters).fetchall()
+        except sqlite3.OperationalError as error:
+            if _primary_code(error) != sqlite3.SQLITE_BUSY:
+                raise
+        return _when_free(lambda: self.raw.execute(sql, parameters).fetchall())
 
     def run_many(self, sql: str, parameters: Iterable[Sequence[Any]]) -> None:
         self.raw.executemany(sql, parameters)
@@ -74,7 +85,10 @@ class _Borrowing:
 
 
 class Sqlite:
-    """A `Database` on one connection, which threads use one at a time. SQLite's own locks keep processes apart."""
+    """A `Database` on one connection, which threads use one at a time. SQLite's own locks keep processes apart.
+
+    Nothing waits while it has that connection. A vacuum, a checkpoint and a snapshot each open one of their own.
+    """
 
     def __init__(self, path: Path | None, *, durable: bool = True, read_only: bool = False) -> None:
         self._path = path and Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (it does not raise)
@@ -85,11 +99,12 @@ class Sqlite:
         self._open_blocks = 0  # How deeply `reading` is nested, in the thread that has the lock.
         self._pid = os.getpid()  # Of the process that made the connection.
         self._lock = fork_safe_lock(self._disconnect_for_fork)
+        self._scrubbing = fork_safe_lock()
         with self._lock:
             self._connection()
 
     @contextmanager
-    def reading(self) -> Iterator[Connection]:
+    def reading(self) -> Iterator[_Connection]:
         with self._lock:
             db = self._connection()
             self._open_blocks += 1
@@ -105,10 +120,25 @@ class Sqlite:
 
     @contextmanager
     def writing(self, *locks: bytes) -> Iterator[Connection]:
-        with self.reading() as db:
-            assert isinstance(db, _Connection)
-            with _transaction(db):
+        with self._transaction() as db:
+            yield db
+        if self._log_bytes() > _LOG_BYTES:
+            with suppress(StoreError):  # The write is committed, and the next one tries again.
+                self._checkpoint()
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Connection]:
+        with self._errors(), self.reading() as shared:
+            db = self._connect()
+            if self._path is None:
+                shared.raw.backup(db.raw)
+        with closing(db.raw):
+            try:
+                db.run("begin")
+                schema.stored_version(db)  # The first read fixes what the transaction sees.
                 yield db
+            except sqlite3.Error as error:
+                raise self._explain(error) from error
 
     def save(self) -> None:
         if self._path and not self._durable:
@@ -124,32 +154,28 @@ class Sqlite:
         return [f"SQLite finds a fault in {self._name}: {fault}. Restore a backup." for fault in faults]
 
     def scrub(self) -> None:
-        with self.reading() as db:
-            if (token := residue.latest(db)) is None:
-                return
-            # Zeroing deleted rows is not enough: moving a row between pages leaves a copy behind.
-            db.run("vacuum")
-            is_blocked = db.run("pragma wal_checkpoint(truncate)")[0][0]
-            if is_blocked:
-                raise StoreError(
-                    f"The data is erased, but a long read kept a copy in the write-ahead log of {self._name}. "
-                    "Repeat the call once that reader is done."
-                )
-            with self.writing():
-                residue.clear(db, token)
+        with self._scrubbing:
+            with self.reading() as db:
+                if (token := residue.latest(db)) is None:
+                    return
+            if self._path:
+                # Zeroing deleted rows is not enough: moving a row between pages leaves a copy behind.
+                with self._errors(), closing((own := self._connect()).raw):
+                    own.run("vacuum")
+        if not any(self._empty_log() for _ in _tries()):
+            raise StoreError(
+                f"The data is erased, but a long read kept a copy in the write-ahead log of {self._name}. "
+                "Repeat the call once that reader is done."
+            )
+        with self.writing() as writer:
+            residue.clear(writer, token)
 
     def defer_scrub(self) -> None:
         with self.writing() as db:
             if (token := residue.latest(db)) is None:
                 return
             residue.defer(db, token)
-        with self.reading() as db:
-            # The rows themselves are zeroed already. This takes them out of the log too, unless it would have to wait.
-            db.run("pragma busy_timeout = 0")
-            try:
-                db.run("pragma wal_checkpoint(truncate)")
-            finally:
-                db.run(f"pragma busy_timeout = {int(_WAIT_SECONDS * 1000)}")
+        self._empty_log()  # The rows themselves are zeroed already. If a reader is in the way, the log can wait.
 
     def deferred_scrub(self) -> DeferredScrub | None:
         if self._closed or self._read_only:
@@ -158,9 +184,8 @@ class Sqlite:
             return residue.deferred(db)
 
     def finish_scrub(self) -> None:
-        with self._lock:
-            if self.deferred_scrub():
-                self.scrub()
+        if self.deferred_scrub():
+            self.scrub()
 
     def replace_file(self) -> None:
         """Start again with an empty database, for a cache that is damaged."""
@@ -174,6 +199,57 @@ class Sqlite:
         with self._lock:
             self._closed = True
             self._disconnect()
+
+    @contextmanager
+    def _transaction(self) -> Iterator[_Connection]:
+        """Waits for SQLite's write lock with the connection free, so that this process can read meanwhile."""
+        with self._errors():
+            db, held = _when_free(self._begin)
+        with held:
+            try:
+                yield db
+                db.run("commit")
+            except BaseException:
+                db.raw.rollback()
+                raise
+
+    def _begin(self) -> tuple[_Connection, ExitStack]:
+        with ExitStack() as held:
+            db = held.enter_context(self.reading())
+            try:
+                db.raw.execute("begin immediate")
+            except sqlite3.Error as error:
+                failure = error
+            except BaseException:
+                db.raw.rollback()
+                raise
+            else:
+                return db, held.pop_all()
+        raise failure
+
+    def _checkpoint(self) -> bool:
+        """Copy the write-ahead log into the file, and say whether no reader kept part of it back.
+
+        Before 3.51.3, SQLite can lose commits if a checkpoint overlaps another connection's write. So its automatic
+        checkpoints are off, and this one runs while we hold the write lock.
+        """
+        with self._transaction(), closing((own := self._connect()).raw):
+            [(is_busy, pages, copied)] = own.run("pragma wal_checkpoint(passive)")
+        return not is_busy and pages == copied
+
+    def _empty_log(self) -> bool:
+        """False if a reader or another writer is in the way. The first write after a checkpoint restarts the log."""
+        if self._log_bytes() > _EMPTY_LOG_BYTES and self._checkpoint():
+            with self._errors(), self._scrubbing, closing((own := self._connect()).raw):
+                own.run("pragma journal_size_limit = 0")
+                own.run("pragma user_version = 0")
+        return self._log_bytes() <= _EMPTY_LOG_BYTES
+
+    def _log_bytes(self) -> int:
+        try:
+            return os.path.getsize(f"{self._path}-wal") if self._path else 0  # noqa: PTH202 (it follows every write)
+        except OSError:
+            return 0
 
     def _connection(self) -> _Connection:
         if self._closed:
@@ -224,7 +300,7 @@ class Sqlite:
                 error.sqlite_errorcode = sqlite3.SQLITE_NOTADB
                 raise error
             target = file_uri(self._path.as_uri()) + ("?mode=ro" if self._read_only else "")
-        raw = sqlite3.connect(target, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+        raw = sqlite3.connect(target, timeout=0, isolation_level=None, check_same_thread=False, uri=True)
         db = _Connection(raw)
         try:
             self._prepare(db)
@@ -238,7 +314,8 @@ class Sqlite:
         db.run(f"pragma synchronous = {'full' if self._durable else 'normal'}")
         db.run("pragma fullfsync = on")  # For macOS, where a plain sync stops at the drive's cache.
         db.run("pragma secure_delete = on")
-        db.run("pragma journal_size_limit = 4194304")
+        db.run(f"pragma journal_size_limit = {_LOG_BYTES}")
+        db.run("pragma wal_autocheckpoint = 0")
         if version == len(schema.MIGRATIONS):
             return
         try:
@@ -252,8 +329,9 @@ class Sqlite:
             db.unmigrated_version = version
 
     def _migrate(self, db: _Connection) -> None:
-        _use_write_ahead_log(db)
-        with _transaction(db):
+        db.run("pragma journal_mode = wal")
+        with db.raw:  # It commits, or rolls back.
+            db.run("begin immediate")
             version = self._version(db)  # Another process may have come first.
             if version == 0:
                 db.run(f"pragma application_id = {_APPLICATION_ID}")
@@ -305,25 +383,23 @@ def remove_files(path: Path | None) -> None:
         Path(f"{path}{suffix}").unlink(missing_ok=True)
 
 
-@contextmanager
-def _transaction(db: _Connection) -> Iterator[None]:
-    try:
-        db.run("begin immediate")
+def _tries() -> Iterator[None]:
+    """Yields at once, and then after growing pauses until the time to wait is over."""
+    deadline, pause = time.monotonic() + _WAIT_SECONDS, _POLL_SECONDS
+    yield
+    while time.monotonic() < deadline:
+        time.sleep(pause)
+        pause = min(2 * pause, _LONGEST_POLL)
         yield
-        db.run("commit")
-    except BaseException:
-        db.raw.rollback()
-        raise
 
 
-def _use_write_ahead_log(db: _Connection) -> None:
-    """SQLite does not wait for its lock when it changes the journal, so two first opens can collide."""
-    deadline = time.monotonic() + _WAIT_SECONDS
-    while True:
+def _when_free(call: Callable[[], R]) -> R:
+    """Make the call again for as long as another connection has the lock that it needs."""
+    for _ in _tries():
         try:
-            db.run("pragma journal_mode = wal")
-            return
+            return call()
         except sqlite3.OperationalError as error:
-            if _primary_code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+            if _primary_code(error) != sqlite3.SQLITE_BUSY:
                 raise
-            time.sleep(0.01)
+            busy = error
+    raise busy

@@ -8,6 +8,7 @@ from threadkeep._base.types import Address, Summary
 from threadkeep._engine.core import Core
 from threadkeep._stores.changes import Appended, BlobsPut, Change, Described, Extracted, Remembered
 from threadkeep._stores.lines import decode_line, from_line
+from threadkeep._stores.notes import IdMap
 from threadkeep._stores.provenance import source_ids
 from threadkeep._stores.sql.writer import Writer
 from threadkeep._transfer.importers.facts import FactImporter
@@ -57,13 +58,13 @@ class Restorer:
     def _begin(self, section: Section, source: Source) -> None:
         user = self._user or section.owner.user
         self._owner = Address(user) if user else Address(None, self._session or section.owner.session)
-        self._facts, self._copies = {}, {}
+        self._facts, self._copies, ids = {}, {}, IdMap()
         for name in filter(None, section.sessions):
             was, address = Address(section.owner.user, name), Address(user, self._session or name)
             space = section.sessions[name].space or self._space
             while is_elsewhere(self._core, address, space) or self._sources.setdefault(address, was) != was:
                 address = Address(user, f"{address.session}-2")
-            self._copies[name] = SessionCopy(address, space, self._tally)
+            self._copies[name] = SessionCopy(address, space, self._tally, ids)
         if section.last > section.committed:
             self._tally.fail(
                 source.place(f"lines {section.committed + 1} to {section.last}"),

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from threadkeep._base.types import Address, Row, Summary, digest
 from threadkeep._stores.changes import BlobsPut, Described
+from threadkeep._stores.notes import IdMap
 from threadkeep._stores.sql.erasure import Eraser
 from threadkeep._stores.sql.writer import Writer
 from threadkeep._transfer.reports import Tally
@@ -16,8 +17,8 @@ from threadkeep._transfer.reports import Tally
 class SessionCopy:
     """Copies one session of the file into one of the store, skipping the entries that are already there."""
 
-    def __init__(self, address: Address, space: str | None, tally: Tally) -> None:
-        self.address, self.space, self._tally = address, space, tally
+    def __init__(self, address: Address, space: str | None, tally: Tally, ids: IdMap) -> None:
+        self.address, self.space, self._tally, self._ids = address, space, tally, ids
         self._place = f"session {address.session!r}"
         self._unmatched: dict[int, int] = {}  # Stored entries' ids by fingerprint; negative if superseded.
         self._repeats: dict[int, deque[int]] = {}
@@ -30,10 +31,10 @@ class SessionCopy:
 
     def append(self, writer: Writer, eraser: Eraser | None, rows: list[Row]) -> None:
         self._catch_up(writer)
-        old, fresh = [row.id for row in rows], []
-        for row in rows:
-            stored = self._match(row)
-            row.id = abs(stored)
+        old, fresh, matches = [row.id for row in rows], [], list(map(self._match, rows))
+        new_ids = iter(writer.db.next_ids("entries", matches.count(0)) if 0 in matches else ())
+        rows = [self._ids.copied(row, abs(stored) or next(new_ids)) for row, stored in zip(rows, matches, strict=True)]
+        for row, stored in zip(rows, matches, strict=True):
             if not stored:
                 fresh.append(row)
             elif stored > 0 and row.superseded:

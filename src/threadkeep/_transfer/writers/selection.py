@@ -1,11 +1,11 @@
-"""The part of a store that an export takes, read a page at a time while others go on writing."""
+"""The part of a store that an export takes, read a page at a time."""
 
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import tzinfo
-from typing import Any, Self
+from typing import Self
 
 from threadkeep._base import checks
 from threadkeep._base.types import Address, Row, Summary, to_micros
@@ -13,8 +13,9 @@ from threadkeep._engine.derived.facts.wording import is_borne_out
 from threadkeep._records import SessionInfo
 from threadkeep._stores import replay
 from threadkeep._stores.changes import Appended, Change, Described, Extracted, Remembered
+from threadkeep._stores.notes import IdMap
 from threadkeep._stores.provenance import source_ids, traced
-from threadkeep._stores.sql.database import Counter, Database
+from threadkeep._stores.sql.database import Connection
 from threadkeep._stores.sql.reader import Reader
 from threadkeep._stores.sql.rows import read_state
 from threadkeep._transfer.reports import Meter, Tally
@@ -49,34 +50,13 @@ class Filter:
         return (self.after is None or at >= self.after) and (self.before is None or at < self.before)
 
 
-class _ShortReads:
-    """A connection that takes the store for one statement at a time, so that a long export blocks no writer."""
-
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
-    def run(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
-        with self._database.reading() as db:
-            return db.run(sql, parameters)
-
-    def run_many(self, sql: str, parameters: Iterable[Sequence[Any]]) -> None:
-        raise TypeError("An export only reads.")
-
-    def next_ids(self, counter: Counter, amount: int) -> Sequence[int]:
-        raise TypeError("An export only reads.")
-
-
 class Selection(Reader):
-    """Reads an owner's data as it was when this was created. Check `unchanged` afterwards, and retry if not."""
+    """Reads an owner's data from a snapshot."""
 
-    def __init__(self, database: Database, owner: Address, wanted: Filter, tally: Tally, meter: Meter) -> None:
-        db = _ShortReads(database)
+    def __init__(self, db: Connection, owner: Address, wanted: Filter, tally: Tally, meter: Meter) -> None:
         super().__init__(db, read_state(db, Address(owner.user, wanted.session or owner.session)))
         self._wanted, self._tally, self._meter = wanted, tally, meter
         self._place = f"session {owner.session!r}" if owner.user is None else f"user {owner.user!r}"
-
-    def unchanged(self) -> bool:
-        return read_state(self.db, self.state.address).epoch == self.state.epoch
 
     def stored_facts(self, *, superseded: bool = False) -> list[Remembered]:
         facts = super().stored_facts(superseded=superseded)
@@ -84,18 +64,15 @@ class Selection(Reader):
 
     def owned(self, *, after: int, limit: int) -> list[Row]:
         if self._wanted.session:
-            rows = self.rows(after=after, limit=limit, superseded=True)
-        else:
-            rows = super().owned(after=after, limit=limit)
-        # A session that is assigned to the user meanwhile brings older entries, of a session that is not listed.
-        return [row for row in rows if row.id <= self.state.newest] if self.unchanged() else []
+            return self.rows(after=after, limit=limit, superseded=True)
+        return super().owned(after=after, limit=limit)
 
     def changes(self) -> Iterator[tuple[str, Change]]:
         """What `replay.dump` gives, filtered, and with ids that count from one."""
         wanted, tally, user = self._wanted, self._tally, self.state.address.user
         held_back: dict[str, Change] = {}
         facts: list[Remembered] = []
-        renumbered = _Renumbering(self.state.newest)
+        renumbered = _Renumbering()
         elsewhere: set[str] = set()
         for name, change in replay.dump(self):
             if isinstance(change, Described) and wanted.space not in (None, change.space):
@@ -119,7 +96,7 @@ class Selection(Reader):
                     facts.append(change)
                     continue
                 case Extracted(through):
-                    if not (through := renumbered.through(name, min(through, self.state.newest))):
+                    if not (through := renumbered.through(name, through)):
                         continue
                     change = Extracted(through)
                 case _ if wanted.dated:
@@ -162,7 +139,7 @@ class Selection(Reader):
 
     def _live(self, session: Reader) -> Iterator[Row]:
         after = 0
-        while rows := session.rows(after=after, before=self.state.newest + 1, limit=_PAGE):
+        while rows := session.rows(after=after, limit=_PAGE):
             self._meter.advance(len(rows))
             if damaged := [row.id for row in rows if not row.message]:
                 raise StoreError(f"Entry {damaged[0]} is damaged, so it cannot be exported. Run `threadkeep check`.")
@@ -178,8 +155,9 @@ class Selection(Reader):
 class _Renumbering:
     """Gives exported entries and facts ids that count from one, and maps references to entries."""
 
-    def __init__(self, newest: int) -> None:
-        self._newest, self._last = newest, 0
+    def __init__(self) -> None:
+        self._last = 0
+        self._new_ids = IdMap()
         self._ids: dict[str, tuple[array[int], array[int]]] = {}
 
     def next(self) -> int:
@@ -190,7 +168,7 @@ class _Renumbering:
         old, new = self._ids.setdefault(session, (array("q"), array("q")))
         old.append(row.id)
         new.append(self.next())
-        return replace(row, id=new[-1])
+        return self._new_ids.copied(row, new[-1])
 
     def entries(self, wanted: set[int]) -> dict[int, int]:
         """The new ids of those of `wanted` that are in the export."""
@@ -198,7 +176,7 @@ class _Renumbering:
 
     def through(self, session: str, entry: int) -> int:
         """Where a summary ends under the new ids, or zero if it has read entries that are not in the export."""
-        if entry > self._newest or session not in self._ids:
+        if session not in self._ids:
             return 0
         old, new = self._ids[session]
         return new[read - 1] if (read := bisect_right(old, entry)) else 0

@@ -9,11 +9,11 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 from pydantic import BaseModel
 
+from threadkeep._base.identity import fingerprint
 from threadkeep._base.json import clone
 from threadkeep._base.lazy import cached_property
 from threadkeep._base.types import Row, digest, now_micros
 from threadkeep._codecs.langchain import FORMAT
-from threadkeep._engine.history_sync.compare import fingerprint
 from threadkeep._engine.session_log import LogReader
 from threadkeep.adapters.langchain._convert import from_row, to_row
 from threadkeep.errors import InputError

@@ -31,7 +31,7 @@ class Prompter:
     def prompt(
         self, config: Mapping[str, Any], history: Sequence[Any], system: BaseMessage | None, tools: Sequence[Any]
     ) -> list[BaseMessage]:
-        log = self.threads.log_of(config)
+        log = self.threads.log_of(config).for_turn()
         settings = self.reach.applied(self.settings, config, log.address.user)
         schemas = [tool if isinstance(tool, dict) else convert_to_openai_tool(tool) for tool in tools]
         with self.threads.holding(log.address) as cache:
@@ -70,7 +70,7 @@ class Prompter:
         partial = not (saved or resent)
         if partial and (rewritten := cache.rewritten(history, rows)):  # As by a middleware that redacts.
             self.threads.sync.amend(log, rewritten)
-        with self.threads.sync.syncing(log, rows, fingerprints=fingerprints, partial=partial) as (writer, _):
+        with self.threads.sync.syncing(log, rows, fingerprints=fingerprints, partial=partial) as writer:
             cache.catch_up(writer)
 
 

@@ -1,15 +1,14 @@
 """LangGraph's threads as sessions: what the middleware and the checkpointer of one `Memory` share."""
 
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 from weakref import WeakValueDictionary
 
 from threadkeep._async import AsyncMemory
 from threadkeep._base import checks
-from threadkeep._base.cache import Cache
 from threadkeep._base.concurrency import ProcessLock
-from threadkeep._base.types import Address, OwnerState
+from threadkeep._base.types import Address
 from threadkeep._engine.core import Core
 from threadkeep._engine.history_sync.sync import sync_of
 from threadkeep._engine.session_log import SessionLog
@@ -18,7 +17,6 @@ from threadkeep.adapters._memory import blocking, name_of
 from threadkeep.adapters.langchain._message_cache import MessageCache
 from threadkeep.errors import InputError
 
-_CACHE_BYTES = 128 * 2**20
 # LangGraph's keys in a run's config. It need not be installed.
 _RUNTIME, _CHECKPOINTER = "__pregel_runtime", "__pregel_checkpointer"
 
@@ -39,11 +37,8 @@ class Threads:
 
     def __init__(self, memory: Memory) -> None:
         self._memory, self.sync = memory, sync_of(memory._core)
-        self._cache = Cache(MessageCache, _CACHE_BYTES)
-        memory._core.on_drop_caches(self._drop_caches)
-
-    def _drop_caches(self, owner: OwnerState | None) -> None:
-        self._cache.drop(lambda address: owner is None or owner.address.shares_owner(address))
+        self._cache = memory._core.store.caches.new(MessageCache, megabytes=128)
+        self._turns: WeakValueDictionary[Address, ProcessLock] = WeakValueDictionary()
 
     def log(self, address: Address, space: str | None = None) -> SessionLog:
         return SessionLog(self._memory._core, address, space)
@@ -52,9 +47,13 @@ class Threads:
         """The log of a run's thread, in the run's space."""
         return self.log(address_of(config), space_of(config))
 
-    def holding(self, address: Address) -> AbstractContextManager[MessageCache]:
-        """The thread's messages, under a lock, because LangGraph saves checkpoints while the next step runs."""
-        return self._cache.holding(address, None)
+    @contextmanager
+    def holding(self, address: Address) -> Iterator[MessageCache]:
+        """The thread's messages, for one caller at a time: LangGraph saves checkpoints while the next step runs."""
+        with _threads_lock:
+            turn = self._turns.setdefault(address, ProcessLock())
+        with turn, self._cache.borrowing(address, address.session) as cache:
+            yield cache
 
     def find(self, thread_id: object) -> Address | None:
         """The session of a thread that LangGraph names without its user. Raises `InputError` rather than guess."""

@@ -97,7 +97,7 @@ class Checkpointer(BaseCheckpointSaver[int], UserCheckpointer):
         messages = checkpoint["channel_values"].get(_CHANNEL) if _CHANNEL in new_versions and not namespace else None
         with self._threads.holding(log.address) as cache:
             rows, fingerprints = self._history(log, cache, messages)
-            with self._threads.sync.syncing(log, rows, fingerprints=fingerprints, late=True) as (writer, _):
+            with self._threads.sync.syncing(log, rows, fingerprints=fingerprints, late=True) as writer:
                 checkpoints = Checkpoints(self.serde, writer, cache)
                 checkpoints.put(namespace, parent, checkpoint, get_serializable_checkpoint_metadata(config, metadata))
                 if rows and parent and parent != checkpoint["id"]:

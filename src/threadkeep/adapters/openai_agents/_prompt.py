@@ -8,6 +8,7 @@ from threadkeep._base.types import now_micros
 from threadkeep._codecs.responses.items import Item, call_id, is_result, kind, native_content, program_of, to_rows
 from threadkeep._context.options import PromptOptions
 from threadkeep._engine.history_sync.responses import unsaved
+from threadkeep._engine.prompts import OvertakenError
 from threadkeep._engine.session_log import SessionLog
 from threadkeep._memory import Memory
 from threadkeep.errors import BudgetError
@@ -25,7 +26,7 @@ def prompt_for(log: SessionLog, options: PromptOptions, given: list[Item], store
     with Memory(":memory:", tokenizer=options.count) as scratch:
         alone = scratch.session("input")._log
         alone.append(to_rows(given, now_micros()))
-        return _from_log(alone, options, None)
+        return _from_log(alone, replace(options, anchor=None), None)
 
 
 def _with_unsaved(log: SessionLog, options: PromptOptions, new: list[Item]) -> Prompt | None:
@@ -46,6 +47,8 @@ def _with_unsaved(log: SessionLog, options: PromptOptions, new: list[Item]) -> P
         return None
     try:
         instructions, items = _from_log(log, replace(options, budget=options.budget - reserve), question)
+    except OvertakenError:
+        return None
     except BudgetError:
         if reserve:
             return None

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Mapping, Sequence
 from copy import copy
+from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
@@ -26,7 +27,7 @@ from threadkeep._async import AsyncMemory
 from threadkeep._base import checks
 from threadkeep._base.filters import checked_shared, checked_where
 from threadkeep._base.json import without_surrogates
-from threadkeep._base.types import END, Row, now_micros
+from threadkeep._base.types import END, Anchor, Row, now_micros
 from threadkeep._codecs.responses.items import FORMAT, Item, by_model, checked_items, items_of, kind, to_rows
 from threadkeep._context.options import PromptOptions
 from threadkeep._context.providers import PORTABLE, in_format
@@ -133,7 +134,10 @@ class MemorySession:
         return config
 
     def _prompt(self, options: PromptOptions, given: list[Any]) -> Prompt:
-        return prompt_for(self._log, options, checked_items(given), self._items(_HISTORY_ITEMS))
+        rows = self._log.read(limit=_HISTORY_ITEMS)
+        stored = [item for row in rows for item in items_of(row)][-_HISTORY_ITEMS:]
+        bound = replace(options, anchor=Anchor(rows[-1].id if rows else 0))
+        return prompt_for(self._log, bound, checked_items(given), stored)
 
     def _items(self, limit: int | None) -> list[Item]:
         if limit is not None and limit <= 0:

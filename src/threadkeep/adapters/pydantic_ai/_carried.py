@@ -6,12 +6,12 @@ These come from the request and never from the log, which may hold those of othe
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from threadkeep._base.identity import fingerprint
 from threadkeep._base.tokens import PER_MESSAGE, Count, message_tokens
 from threadkeep._base.types import Row
 from threadkeep._codecs.fields import Record
 from threadkeep._codecs.protocol import SourcedPrompt
 from threadkeep._codecs.pydantic_ai.rows import as_text, is_speech, to_rows
-from threadkeep._engine.history_sync.compare import fingerprint
 
 
 @dataclass

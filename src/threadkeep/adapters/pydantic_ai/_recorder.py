@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from threadkeep._base.identity import fingerprint
 from threadkeep._base.types import Row
-from threadkeep._engine.history_sync.compare import fingerprint
 from threadkeep._engine.history_sync.side_requests import has_reply
 from threadkeep._engine.history_sync.sync import sync_of
 from threadkeep._engine.session_log import SessionLog
@@ -13,7 +13,7 @@ class Recorder:
     """Keeps a session in step with one run's history."""
 
     def __init__(self, log: SessionLog) -> None:
-        self.log = log
+        self.log = log.for_turn()
         self._stored: list[bytes] = []
         self._sync = sync_of(log._core)
 

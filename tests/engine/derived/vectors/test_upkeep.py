@@ -112,7 +112,7 @@ def test_a_stored_vector_that_is_lost_is_found_and_made_again(store):
 
 
 def test_vectors_beyond_the_cache_are_searched_too(monkeypatch):
-    monkeypatch.setattr(backends, "_CACHE_BYTES", 500)
+    monkeypatch.setattr(backends, "_CACHE_MEGABYTES", 0.0005)
     monkeypatch.setattr(backends, "_PAGE", 3)
     with Memory(":memory:", embedder=Model()) as memory:
         ids = []

@@ -4,14 +4,13 @@ import logging
 from collections.abc import Mapping, Sequence
 from datetime import tzinfo
 
-from threadkeep._base.types import END, Address, Row, now_micros
+from threadkeep._base.types import Address, Row, now_micros
 from threadkeep._engine.derived.facts.batch import known_facts
 from threadkeep._engine.derived.facts.evidence import check
 from threadkeep._engine.derived.facts.merge import Merger
 from threadkeep._engine.derived.facts.request import Claim, extraction_request, labelled, read_claims, source_text
 from threadkeep._engine.derived.words.index import WordIndex
 from threadkeep._models.text_model import TextModel
-from threadkeep._recall.index.corpus import Snapshot
 from threadkeep._recall.index.documents import recallable
 from threadkeep._recall.profile import in_roleplay
 from threadkeep._records import Fact
@@ -39,8 +38,7 @@ class ExtractionJob:
         with self._store.reading(address) as reader:
             state, found = reader.state, reader.by_id(ids)
             _, current = _space_and_facts(reader, found)
-        with self._words.corpus(state) as corpus:
-            played = in_roleplay(Snapshot(corpus, END), ids)
+        played = in_roleplay(self._words.snapshot(state), ids)
         rows = [row for entry in ids if (row := found.get(entry)) and recallable(row) and entry not in played]
         rows = [row for row in rows if source_text(row)]
         known = known_facts(current, rows, self._model.input_tokens)

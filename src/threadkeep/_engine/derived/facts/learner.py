@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import tzinfo
 from functools import partial
 
-from threadkeep._base.types import END, Address, OwnerState
+from threadkeep._base.types import END, Address
 from threadkeep._engine.background import LEASE_RETRY_SECONDS, WorkerPool
 from threadkeep._engine.derived.facts.batch import batches
 from threadkeep._engine.derived.facts.job import ExtractionJob
@@ -91,7 +91,7 @@ class FactLearner(FactSources):
         except StoreError as error:
             return [error]
 
-    def drop_caches(self, owner: OwnerState | None = None) -> None:
+    def forgotten(self, address: Address | None) -> None:
         """The failures' texts go, since they may quote messages."""
         for failure in list(self._failures.values()):
             failure.message = ""

@@ -121,7 +121,7 @@ class Summaries(DerivedData):
                 return unreadable
         return self._workers.drain() + unreadable
 
-    def drop_caches(self, owner: OwnerState | None = None) -> None:
+    def forgotten(self, address: Address | None) -> None:
         """The failures go, since an error's text may quote messages."""
         self._failures.clear()
 

@@ -3,18 +3,18 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import compress, groupby
+from itertools import chain, compress, groupby
 from typing import NamedTuple
 
 import numpy as np
 
-from threadkeep._base.cache import Cache
 from threadkeep._base.types import END, OwnerState, digest
 from threadkeep._indexes import pgvector
 from threadkeep._indexes.protocol import DimensionsError, VectorIndex, Vectors
-from threadkeep._indexes.stored import Ids, Matrix, Page, pack
+from threadkeep._indexes.stored import Block, Ids, Matrix, Page, nearest, pack, unpack
 from threadkeep._stores.sql import vectors as table
 from threadkeep._stores.sql.database import Connection, Database, ServerConnection, clock
+from threadkeep._stores.store import Store
 from threadkeep.errors import StoreError
 
 Commit = Callable[[Connection], set[int]]
@@ -23,7 +23,7 @@ Commit = Callable[[Connection], set[int]]
 Found = list[tuple[int, float]]
 """Entry ids with their cosines, the nearest first."""
 
-_CACHE_BYTES = 256 * 2**20
+_CACHE_MEGABYTES = 256
 _PAGE = 2048
 _MOST_IDS_SENT = 8192
 _MOST_FOUND = 8192  # Within what Milvus and Chroma give for one search.
@@ -74,15 +74,26 @@ class SqlVectors:
 
     key = table.IN_STORE
 
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self._cache = Cache(lambda: Matrix(_CACHE_BYTES), _CACHE_BYTES)
+    def __init__(self, store: Store) -> None:
+        self._database = store.database
+        self._cache = store.caches.new(lambda: Matrix(_CACHE_MEGABYTES * 2**20), _CACHE_MEGABYTES)
 
     def search(self, state: OwnerState, vector: Vectors, limit: int, among: Among | None = None) -> Found:
         with self._database.reading() as db:
             version = table.version(db, state)
-        with self._cache.holding(state.owner_pk, (version, len(vector))) as matrix:
-            return matrix.search(vector, limit, self._pages(state, matrix.newest), among and among.ids)
+        holding = partial(self._cache.holding, state.address, None, (state.owner_pk, version, len(vector)))
+        with holding() as matrix:
+            kept, newest = list(matrix.blocks), matrix.newest
+
+        def read(after: int) -> Iterator[Block]:
+            for page in self._pages(state, after):
+                block = unpack(page, len(vector))
+                with holding() as matrix:
+                    matrix.keep(block, after, page[-1][0])
+                after = page[-1][0]
+                yield block
+
+        return nearest(chain(kept, read(newest)), vector, limit, among and among.ids)
 
     def ids(self, state: OwnerState) -> set[int]:
         return set(paged(self._database, table.stored_ids, state, 0))
@@ -106,10 +117,8 @@ class SqlVectors:
     def reset(self) -> None:
         """Never needed: the table takes vectors of any size."""
 
-    def drop_caches(self, owner: OwnerState | None = None) -> None:
-        self._cache.drop(lambda key: owner is None or key == owner.owner_pk)
-
-    close = drop_caches
+    def close(self) -> None:
+        """The store closes its own table."""
 
     def _keep(self, db: Connection, state: OwnerState, packed: dict[int, bytes], dimensions: int) -> None:
         table.put(db, state, packed)
@@ -128,8 +137,8 @@ class SqlVectors:
 class PgVectors(SqlVectors):
     """The server searches, so no process holds vectors in memory. Those too long for it stay packed."""
 
-    def __init__(self, database: Database, column: pgvector.Column) -> None:
-        super().__init__(database)
+    def __init__(self, store: Store, column: pgvector.Column) -> None:
+        super().__init__(store)
         self._column = column
 
     def search(self, state: OwnerState, vector: Vectors, limit: int, among: Among | None = None) -> Found:
@@ -154,17 +163,17 @@ class PgVectors(SqlVectors):
             self._column.fill(db.run, state.owner_pk, list(packed.items()))
 
 
-def store_backend(database: Database) -> SqlVectors:
+def store_backend(store: Store) -> SqlVectors:
     """With pgvector if the store is on a server that has it, and this role may use it."""
-    with database.reading() as db:
+    with store.database.reading() as db:
         if not isinstance(db, ServerConnection):
-            return SqlVectors(database)
+            return SqlVectors(store)
         column = pgvector.find(db.run)
         if column is None and pgvector.installable(db.run):
-            with database.writing(b"pgvector") as alone:
+            with store.database.writing(b"pgvector") as alone:
                 pgvector.install(alone.run)
             column = pgvector.find(db.run)
-    return PgVectors(database, column) if column else SqlVectors(database)
+    return PgVectors(store, column) if column else SqlVectors(store)
 
 
 class ExternalVectors:
@@ -175,10 +184,10 @@ class ExternalVectors:
         self._database, self._index = database, index
 
     def search(self, state: OwnerState, vector: Vectors, limit: int, among: Among | None = None) -> Found:
-        def nearest(most: int, ids: Ids | None) -> Found:
+        def search(most: int, ids: Ids | None) -> Found:
             return self._index.search(self._scope(state), vector, most, None if ids is None else ids.tolist())
 
-        return _ask_server(nearest, limit, among)
+        return _ask_server(search, limit, among)
 
     def ids(self, state: OwnerState) -> set[int]:
         return self._index.ids(self._scope(state))
@@ -224,9 +233,6 @@ class ExternalVectors:
 
     def reset(self) -> None:
         self._index.reset()
-
-    def drop_caches(self, owner: OwnerState | None = None) -> None:
-        """Nothing is cached."""
 
     def close(self) -> None:
         self._index.close()

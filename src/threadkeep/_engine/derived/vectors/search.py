@@ -182,9 +182,6 @@ class VectorSearch(StoredVectors):
         """A step is one entry's vector."""
         return sum(len(paged(self._store.database, table.wanted, self._state(address), 0)) for address in owners)
 
-    def drop_caches(self, owner: OwnerState | None = None) -> None:
-        self._backend.drop_caches(owner)
-
     def close(self) -> None:
         self._worker.close()
         for lane in self._lanes:

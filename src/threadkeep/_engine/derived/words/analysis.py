@@ -4,7 +4,6 @@ import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from threadkeep._base.cache import Cache
 from threadkeep._base.json import to_bytes
 from threadkeep._base.messages import searchable_text
 from threadkeep._base.types import END, OwnerState, Row
@@ -21,8 +20,6 @@ FAR_BEHIND = 512
 _PAGE = 32  # Rows read at once. Any of them may be megabytes long.
 _BATCH_SIZE = 2048  # As `blocks.size` measures it.
 _LONG_TEXT_TOKENS = 2000  # A shorter text takes less time to outline than a turn does.
-_OUTLINE_BYTES = 32 * 2**20
-_ANALYSED_BYTES = 16 * 2**20
 _MOST_ANALYSED = 256  # For one owner.
 
 
@@ -61,12 +58,8 @@ class Analyser:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._outlines = Cache(_Outlined, _OUTLINE_BYTES)
-        self._analysed = Cache(_Analysed, _ANALYSED_BYTES)
-
-    def drop_caches(self, owner: OwnerState | None) -> None:
-        self._analysed.drop(lambda key: owner is None or key == owner.owner_pk)
-        self._outlines.drop(lambda key: owner is None or key[0] == owner.owner_pk)
+        self._outlines = store.caches.new(_Outlined, megabytes=32)
+        self._analysed = store.caches.new(_Analysed, megabytes=16)
 
     def rows_after(self, state: OwnerState, entry: int, last: int = END - 1) -> Iterator[Row]:
         """The owner's entries up to the id `last`, read a page at a time."""
@@ -91,12 +84,12 @@ class Analyser:
 
     def outline(self, state: OwnerState, entry: int, text: str) -> Outline:
         """The outline of an entry's `text`, which is analysed only the first time."""
-        with self._outlines.holding((state.owner_pk, entry), (len(text), zlib.crc32(to_bytes(text)))) as kept:
+        with self._outlines.holding(state.address, entry, (len(text), zlib.crc32(to_bytes(text)))) as kept:
             kept.outline = kept.outline or Outline(text)
             return kept.outline
 
     def _analyse_once(self, state: OwnerState, row: Row) -> Document | None:
-        with self._analysed.holding(state.owner_pk, state.epoch) as analysed:
+        with self._analysed.borrowing(state.address, None, state.epoch) as analysed:
             documents = analysed.documents
             if document := documents.pop(row.id, None):
                 analysed.bytes -= _bytes(document)

@@ -1,26 +1,26 @@
 """The word index: keeping it in step with the log, and loading an owner's corpus."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from itertools import islice
 
-from threadkeep._base.cache import Cache
 from threadkeep._base.types import END, Address, OwnerState
+from threadkeep._engine.background import Worker
 from threadkeep._engine.derived.protocol import DerivedData
 from threadkeep._engine.derived.words.analysis import FAR_BEHIND, Analyser, next_batch
 from threadkeep._engine.derived.words.stored import SEAL_AT, StoredBlocks, read_block
 from threadkeep._recall.excerpt import Outline
-from threadkeep._recall.index.corpus import Corpus
+from threadkeep._recall.index.corpus import Corpus, Snapshot
+from threadkeep._recall.index.documents import Document
+from threadkeep._stores.changes import Appended
 from threadkeep._stores.sql import terms
 from threadkeep._stores.sql.writer import Writer
 from threadkeep._stores.store import Store
 
-_CORPUS_BYTES = 96 * 2**20
-_REMOVAL_BYTES = 2**20
+_MOST_INLINE = 1000  # Entries outside any block that a prompt reads itself. More are left to the background.
+_READ_MEANWHILE = 256  # The latest of those, which a prompt reads until they are indexed.
 
 
 class _Loaded:
-    """An owner's corpus, which has every entry up to the id `newest`."""
+    """An owner's corpus in one epoch, which has every entry up to the id `newest`."""
 
     def __init__(self) -> None:
         self.corpus = Corpus()
@@ -32,36 +32,29 @@ class _Loaded:
         return self.corpus.bytes
 
 
-class _Removal:
-    """A change of epoch that only removed the entries `ids`. It is kept under the old epoch, and has the new one."""
-
-    def __init__(self) -> None:
-        self.epoch = 0
-        self.ids: list[int] = []
-
-    @property
-    def bytes(self) -> int:
-        return 500 + 40 * len(self.ids)
-
-
 class WordIndex(DerivedData):
     """Each owner's inverted index: blocks in the store, and the corpora of recent owners in memory."""
 
+    name = "words"
+
     def __init__(self, store: Store) -> None:
-        self._store = store
+        self._store, self._worker = store, Worker("indexing")
         self._analyser = Analyser(store)
         self.stored = StoredBlocks(store, self._analyser)
-        self._cache = Cache(_Loaded, _CORPUS_BYTES)
-        self._removals = Cache(_Removal, _REMOVAL_BYTES)
+        self._cache = store.caches.new(_Loaded, megabytes=96)
 
     def written(self, writer: Writer) -> None:
         before, after = writer.first_state, writer.state
         has_new_epoch = before.owner_pk == after.owner_pk and before.epoch != after.epoch
-        if has_new_epoch and list(writer.removed) == [after.owner_pk]:
-            with self._removals.holding((before.owner_pk, before.epoch), None) as removal:
-                removal.epoch, removal.ids = after.epoch, writer.removed[after.owner_pk]
+        if has_new_epoch and list(writer.removed) == [after.owner_pk]:  # The corpus need not be loaded again.
+            with self._cache.holding(after.address) as loaded:
+                if loaded.epoch == before.epoch:
+                    loaded.corpus.remove(writer.removed[after.owner_pk])
+                    loaded.epoch = after.epoch
         if after.unindexed >= SEAL_AT:
-            self.stored.seal(after.address)
+            added = sum(len(change.rows) for _, change in writer.changes if isinstance(change, Appended))
+            if after.unindexed - added > _MOST_INLINE or not self.stored.seal(after.address):
+                self._index_later(after.address)
 
     def erase(self, writer: Writer, ids: Sequence[int]) -> None:
         writer.removed.setdefault(writer.state.owner_pk, []).extend(ids)
@@ -81,65 +74,84 @@ class WordIndex(DerivedData):
         self.stored.rebuild(address)
         return "the word index was made again."
 
-    def drop_caches(self, owner: OwnerState | None = None) -> None:
-        self._cache.drop(lambda key: owner is None or key == owner.owner_pk)
-        self._analyser.drop_caches(owner)
+    def flush(self) -> list[Exception]:
+        return self._worker.drain()
+
+    def close(self) -> None:
+        self._worker.close()
 
     def outline(self, state: OwnerState, entry: int, text: str) -> Outline:
         return self._analyser.outline(state, entry, text)
 
-    @contextmanager
-    def corpus(self, state: OwnerState, before: int = END) -> Iterator[Corpus]:
-        """The owner's corpus, for this thread alone. It has every entry before an id, and perhaps later ones."""
-        with self._cache.holding(state.owner_pk, None) as loaded:
-            if loaded.epoch != state.epoch:
-                self._change_epoch(loaded, state)
-            if loaded.newest < (last := min(state.newest, before - 1)):
-                self._catch_up(loaded, state, last)
-            yield loaded.corpus
+    def snapshot(self, state: OwnerState, before: int = END, asked: int = 0, *, wait: bool = True) -> Snapshot:
+        """The owner's corpus as it was before an entry id, without the question `asked`.
 
-    def _change_epoch(self, loaded: _Loaded, state: OwnerState) -> None:
-        """Remove what this process has rewound or erased since. After any other change, start again."""
-        epoch, removed = loaded.epoch, list[int]()
-        while epoch and epoch != state.epoch:
-            with self._removals.holding((state.owner_pk, epoch), None) as removal:
-                epoch = removal.epoch
-                removed += removal.ids
-        if epoch:
-            loaded.corpus.remove(removed)
-        else:
-            loaded.corpus, loaded.newest = Corpus(), 0
-        loaded.epoch = state.epoch
+        If much of the index has to be made again, that is done first. Without `wait` it is left to the background, and
+        the snapshot is partial.
+        """
+        last = min(state.newest, before - 1)
+        with self._cache.holding(state.address) as loaded:
+            corpus, newest = loaded.corpus, loaded.newest
+            is_usable = loaded.epoch == state.epoch and not (wait and corpus.is_partial)
+            if is_usable and newest >= last:
+                return Snapshot(corpus, before, asked)
+        if is_usable and not self._is_far_behind(state, newest, last):
+            new = list(self._analyser.documents(state, self._analyser.rows_after(state, newest, last)))
+            with self._cache.holding(state.address) as loaded:
+                if loaded.corpus is corpus and loaded.epoch == state.epoch:
+                    _extend(corpus, (each for each in new if each[0] > loaded.newest))
+                    loaded.newest = max(loaded.newest, last)
+                    return Snapshot(corpus, before, asked)
+        corpus, newest = self._load(state, last, wait)
+        snapshot = Snapshot(corpus, before, asked)
+        with self._cache.holding(state.address) as kept:
+            if kept is loaded:  # Otherwise an erasure has emptied the cache meanwhile.
+                kept.corpus, kept.newest, kept.epoch = corpus, newest, state.epoch
+        if corpus.is_partial:
+            self._index_later(state.address)
+        return snapshot
 
-    def _catch_up(self, loaded: _Loaded, state: OwnerState, last: int) -> None:
-        if not loaded.newest or self._is_far_behind(state, loaded.newest, last):
-            if state.unindexed >= FAR_BEHIND:
-                self.stored.seal(state.address)
-            if not self._load_blocks(loaded, state):
-                self.stored.repair(state.address)
-                self._load_blocks(loaded, state)  # What still cannot be read comes from the log.
-        rows = self._analyser.rows_after(state, loaded.newest, last)
-        while batch := next_batch(self._analyser.documents(state, rows)):
-            loaded.corpus.add(batch.block)
-            loaded.newest = batch.span.last_id
-        loaded.newest = max(loaded.newest, last)
-
-    def _is_far_behind(self, state: OwnerState, entry: int, last: int) -> bool:
+    def _is_far_behind(self, state: OwnerState, entry: int, last: int, most: int = FAR_BEHIND) -> bool:
         """The owners share one sequence of ids, so a wide gap is confirmed by counting this owner's entries."""
-        return last - entry > FAR_BEHIND and any(
-            islice(self._analyser.rows_after(state, entry, last), FAR_BEHIND, None)
-        )
+        return last - entry > most and len(self._latest(state, entry, last, most + 1)) > most
 
-    def _load_blocks(self, loaded: _Loaded, state: OwnerState) -> bool:
-        """Whether all could be read. One may be damaged, of another version, or just merged away."""
-        loaded.corpus, loaded.newest = Corpus(), 0
+    def _latest(self, state: OwnerState, after: int, last: int, limit: int) -> list[int]:
         with self._store.reading_on(state) as reader:
-            spans = terms.spans(reader)
-        for span in spans:
-            with self._store.reading_on(state) as reader:
-                block = read_block(reader, span)
-            if block is None:
-                return False
-            loaded.corpus.add(block)
-            loaded.newest = span.last_id
-        return True
+            return reader.recallable_ids(first=after + 1, before=last + 1, limit=limit)
+
+    def _load(self, state: OwnerState, last: int, wait: bool) -> tuple[Corpus, int]:
+        """A new corpus, and the id that it reaches."""
+        corpus, newest, is_intact = self._read_blocks(state)
+        if not wait and self._is_far_behind(state, newest, last, _MOST_INLINE):
+            corpus.is_partial = True
+            newest = min(self._latest(state, newest, last, _READ_MEANWHILE), default=last + 1) - 1
+        elif not is_intact or state.unindexed >= FAR_BEHIND:
+            self.stored.repair(state.address)
+            corpus, newest, _ = self._read_blocks(state)  # What still cannot be read comes from the log.
+        _extend(corpus, self._analyser.documents(state, self._analyser.rows_after(state, newest, last)))
+        return corpus, max(newest, last)
+
+    def _read_blocks(self, state: OwnerState) -> tuple[Corpus, int, bool]:
+        """The stored blocks up to the first that cannot be read, the id that they reach, and whether that is all."""
+        corpus, newest = Corpus(), 0
+        with self._store.reading_on(state) as reader:
+            for span in terms.spans(reader):
+                if (block := read_block(reader, span)) is None:  # Damaged, of another version, or just merged away.
+                    return corpus, newest, False
+                corpus.add(block)
+                newest = span.last_id
+        return corpus, newest, True
+
+    def _index_later(self, address: Address) -> None:
+        def index() -> None:
+            self.stored.repair(address)
+            with self._cache.holding(address) as loaded:
+                if loaded.corpus.is_partial:
+                    loaded.epoch = 0
+
+        self._worker.submit(address.owner, index)
+
+
+def _extend(corpus: Corpus, documents: Iterator[tuple[int, Document | None]]) -> None:
+    while batch := next_batch(documents):
+        corpus.add(batch.block)

@@ -25,6 +25,10 @@ _SIZE_RATIO = 3  # Each stored block is over this many times the size of the nex
 _logger = logging.getLogger("threadkeep")
 
 
+class _UnreadableBlockError(Exception):
+    pass
+
+
 def read_block(reader: Reader, span: Span) -> Block | None:
     """None if it is damaged, of another version, or no longer there."""
     data = terms.load(reader, span) if span.version == VERSION else None
@@ -40,14 +44,20 @@ class StoredBlocks:
     def __init__(self, store: Store, analyser: Analyser) -> None:
         self._store, self._analyser = store, analyser
 
-    def seal(self, address: Address) -> None:
-        """Store blocks for the owner's waiting entries. A failure only leaves them waiting."""
+    def seal(self, address: Address) -> bool:
+        """Store blocks for the owner's waiting entries. A failure only leaves them waiting.
+
+        Returns False if a stored block cannot be read, so that `repair` is due.
+        """
         try:
             least = SEAL_AT
             while self._seal_batch(address, least):
                 least = 1  # What is left after a full batch may be few entries, but long ones.
+        except _UnreadableBlockError:
+            return False
         except StoreError as error:
             _logger.warning("The word index was not updated: %s", error)
+        return True
 
     def matches_log(self, address: Address) -> bool:
         """Whether each stored block is readable and holds the entries that it should."""
@@ -113,16 +123,14 @@ class StoredBlocks:
         with self._store.reading_on(state) as reader:
             earlier = [read_block(reader, span) for span in spans[kept:]]
         intact = [block for block in earlier if block is not None]
-        has_unreadable = len(intact) < len(earlier)
+        if len(intact) < len(earlier):
+            raise _UnreadableBlockError
         merged = [*spans[kept:], batch.span]
         span = batch.span._replace(first_id=merged[0].first_id, size=sum(each.size for each in merged))
         data = blocks.merge([*intact, batch.block]).to_bytes()
         with self._store.writing(address) as writer:
             if writer.state.epoch != state.epoch or terms.spans(writer) != spans:
-                return False
-            if has_unreadable:  # Their entries wait again, for the next batch.
-                terms.drop_from(writer, span.first_id)
-            else:
-                terms.put(writer, span, data)
+                return batch.is_full
+            terms.put(writer, span, data)
             terms.recount(writer)
-        return batch.is_full or has_unreadable
+        return batch.is_full

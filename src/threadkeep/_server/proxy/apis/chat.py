@@ -11,6 +11,7 @@ from threadkeep._engine.session_log import SessionLog
 from threadkeep._records import Context
 from threadkeep._server.errors import error_body
 from threadkeep._server.proxy.apis.protocol import Answer, Asked, Fields, Listener, schema_text
+from threadkeep._server.proxy.carried import Carried
 from threadkeep.errors import InputError
 
 PATH = "/chat/completions"
@@ -21,11 +22,19 @@ def read(fields: Fields, log: SessionLog) -> Asked:
     if not isinstance(fields.get("messages"), list):
         raise InputError('The body has no list of "messages". Send a Chat Completions request.')
     given, at = check_messages(fields["messages"]), now_micros()
-    instructions = [message for message in given if message["role"] in INSTRUCTION_ROLES]
+    instructions, rows, carried = list[Fields](), list[Row](), list[Carried]()
+    for message in given:
+        if message["role"] not in INSTRUCTION_ROLES:
+            rows.append(Row(message, at))
+        elif rows:
+            carried.append(Carried(len(rows), message))
+        else:
+            instructions.append(message)
     schemas = fields.get("tools") or fields.get("functions")
     return Asked(
         fields=fields | {"messages": instructions},
-        rows=[Row(message, at) for message in given if message["role"] not in INSTRUCTION_ROLES],
+        rows=rows,
+        carried=carried,
         system="\n\n".join(map(text_of, instructions)),
         tools=checks.tools(schemas) if schemas else None,
         reply_schema=schema_text(fields.get("response_format"), "json_schema"),
@@ -33,7 +42,7 @@ def read(fields: Fields, log: SessionLog) -> Asked:
 
 
 def upstream_fields(asked: Asked, context: Context) -> Fields:
-    messages, markers = context.messages, markers_of(asked.fields["messages"])
+    messages, markers = context.request["messages"], markers_of(asked.fields["messages"])
     if markers and messages[0]["role"] == "system":
         messages = [
             messages[0] | {"content": [{"type": "text", "text": messages[0]["content"], **markers}]},

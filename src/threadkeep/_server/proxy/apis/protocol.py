@@ -1,5 +1,6 @@
 """What the proxy needs to know of an API."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -7,6 +8,7 @@ from threadkeep._base.json import dumps
 from threadkeep._base.types import Row
 from threadkeep._engine.session_log import SessionLog
 from threadkeep._records import Context
+from threadkeep._server.proxy.carried import Carried
 
 Fields = dict[str, Any]
 
@@ -18,20 +20,22 @@ class Asked:
     Attributes:
         fields: The body without its history. What stands in that place is for `upstream_fields` alone.
         rows: Its messages, without the instructions.
+        carried: The instructions and controls that stand among those messages.
         reply_schema: As JSON. The model reads it, so it takes room in the prompt.
         previous_response: The id of the reply that `rows` follow, if the request names one.
         conversation: The upstream's name for the history that `rows` follow, if the request gives one.
-        lasting_system: The end of `system` that holds for later requests too, if they name this one's reply.
+        lasting: The instruction items and settings that hold for later requests too, if they name this one's reply.
     """
 
     fields: Fields
     rows: list[Row]
     system: str
     tools: list[dict[str, Any]] | None
+    carried: Sequence[Carried] = ()
     reply_schema: str = ""
     previous_response: str | None = None
     conversation: str | None = None
-    lasting_system: str = ""
+    lasting: Sequence[Fields] = ()
 
 
 class Answer(NamedTuple):

@@ -1,16 +1,21 @@
 """The Responses API."""
 
+from dataclasses import replace
+from itertools import filterfalse, groupby
+
 from threadkeep._base import checks
 from threadkeep._base.json import to_json
 from threadkeep._base.messages import INSTRUCTION_ROLES, text_of
-from threadkeep._base.types import now_micros
+from threadkeep._base.types import Row, now_micros
 from threadkeep._codecs.responses.items import Item, by_model, checked_items, kind, step_row, to_rows
 from threadkeep._codecs.responses.stream import Joiner
+from threadkeep._context.cache_markers import markers_of
 from threadkeep._engine.history_sync.references import resolved
 from threadkeep._engine.session_log import SessionLog
 from threadkeep._records import Context
 from threadkeep._server.errors import error_object
 from threadkeep._server.proxy.apis.protocol import Answer, Asked, Fields, Listener, schema_text
+from threadkeep._server.proxy.carried import Carried
 from threadkeep.errors import InputError
 
 PATH = "/responses"
@@ -30,22 +35,51 @@ def read(fields: Fields, log: SessionLog) -> Asked:
     conversation = conversation.get("id") if isinstance(conversation, dict) else conversation
     items, at = resolved(log, checked_items(fields["input"])), now_micros()
     controls = [item for item in items if kind(item) in (_FIRST, _LAST)]
-    instructions = to_rows(
-        (item for item in items if item.get("role") in INSTRUCTION_ROLES and item not in controls), at
-    )
-    history = (item for item in items if item.get("role") not in INSTRUCTION_ROLES and item not in controls)
-    lasting = "\n\n".join(text_of(row.message) for row in instructions)
+    rows, opening, carried = _sorted_out([item for item in items if item not in controls], at)
+    system = "\n\n".join(text_of(row.message) for row in to_rows(opening, at))
+    lasting = [*opening, *(each.item for each in carried)]
     text = fields["text"] if isinstance(fields.get("text"), dict) else {}
     return Asked(
         fields={key: value for key, value in fields.items() if key not in _UPSTREAMS_HISTORY} | {"input": controls},
-        rows=to_rows(history, at, whole_replies=True),
-        system="\n\n".join(filter(None, [checks.text(fields.get("instructions") or "", "instructions"), lasting])),
+        rows=rows,
+        carried=carried,
+        system="\n\n".join(filter(None, [checks.text(fields.get("instructions") or "", "instructions"), system])),
         tools=[*checks.tools(fields.get("tools") or ()), *controls] or None,
         reply_schema=schema_text(text.get("format"), "schema"),
         previous_response=checks.optional_identifier(fields.get("previous_response_id"), "previous_response_id"),
         conversation=checks.optional_identifier(conversation, "conversation"),
-        lasting_system="" if fields.get("store") is False else lasting,
+        lasting=[] if fields.get("store") is False else lasting,
     )
+
+
+def _sorted_out(items: list[Item], at: int) -> tuple[list[Row], list[Item], list[Carried]]:
+    """The history, the instructions that open it, and the instructions and settings that must keep their place."""
+    rows, opening, carried = list[Row](), list[Item](), list[Carried]()
+    for is_history, run in groupby(
+        items, lambda item: not _is_setting(item) and item.get("role") not in INSTRUCTION_ROLES
+    ):
+        if is_history:
+            rows += to_rows(run, at, whole_replies=True)
+            continue
+        for item in run:
+            if rows or carried or _is_setting(item) or markers_of([item]):
+                carried.append(Carried(len(rows), item, _is_setting(item)))
+            else:
+                opening.append(item)
+    return rows, opening, carried
+
+
+def _is_setting(item: Item) -> bool:
+    return kind(item) == "configuration_update"
+
+
+def inherited(asked: Asked, kept: list[Item]) -> Asked:
+    """The request with the instructions and settings of the earlier one whose reply it names, unless it has its own."""
+    settings = [Carried(0, item, is_control=True) for item in kept if _is_setting(item) and item not in asked.lasting]
+    instructions = [] if any(not _is_setting(item) for item in asked.lasting) else [*filterfalse(_is_setting, kept)]
+    texts = [asked.system, *(text_of(row.message) for row in to_rows(instructions, 0))]
+    lasting = [*instructions, *(each.item for each in settings), *asked.lasting]
+    return replace(asked, system="\n\n".join(filter(None, texts)), carried=[*settings, *asked.carried], lasting=lasting)
 
 
 def upstream_fields(asked: Asked, context: Context) -> Fields:

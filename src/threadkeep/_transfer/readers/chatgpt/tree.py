@@ -8,9 +8,9 @@ import json
 from collections import Counter
 
 from threadkeep._base.checks import short_repr
+from threadkeep._base.json import parsed_arguments
 from threadkeep._base.messages import Message
 from threadkeep._codecs.fields import Record, expect, part, records, tool_call
-from threadkeep._context.normalize import parsed_arguments
 from threadkeep._transfer.readers.chatgpt import display
 from threadkeep._transfer.readers.chatgpt.markup import Markup
 from threadkeep._transfer.readers.conversation import OTHER_BRANCHES, Conversation, branch, label, time_in, within
