@@ -9,7 +9,7 @@ import pytest
 from threadkeep import Memory
 
 ROOT = Path(__file__).parents[1]
-PAGES = sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 EXAMPLE = re.compile(r"^(<!-- not run: .*?-->\n)?```python\n(.*?)^```$(?:\n\n```text\n(.*?)^```$)?", re.S | re.M)
 
 
@@ -54,10 +54,50 @@ def test_the_first_example_stores_both_sides_and_remembers_them(name, scripted, 
     assert stored == [text for turn in turns.items() for text in turn]
 
 
+def anchors(page):
+    """Those that GitHub gives the page's headings."""
+    prose = re.sub(r"^```.*?^```$", "", page.read_text("utf-8"), flags=re.S | re.M)
+    headings = re.findall(r"^#+ (.*)", prose, re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def links(page):
+    """The file and the anchor, or "", of each link within the repository."""
+    found = re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text("utf-8"))
+    return [((page.parent / name).resolve() if name else page, anchor) for name, anchor in found]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    assert [target.name for target, _ in links(page) if not target.exists()] == []
+    assert [
+        f"{target.name}#{anchor}" for target, anchor in links(page) if anchor and anchor not in anchors(target)
+    ] == []
+
+
+@pytest.mark.parametrize("name", ["README.md", "README.zh-CN.md"])
+def test_the_readme_lists_every_page(name):
+    assert set(ROOT.resolve().glob("docs/*.md")) - {target for target, _ in links(ROOT / name)} == set()
+
+
+def test_every_picture_is_shown():
+    shown = {target for page in PAGES for target, _ in links(page)}
+    assert set(ROOT.resolve().glob("docs/*.png")) - shown == set()
+
+
+def test_the_pages_that_the_source_names_exist():
+    named = {
+        name for path in ROOT.glob("src/**/*.py") for name in re.findall(r"docs/[\w-]+\.md", path.read_text("utf-8"))
+    }
+    assert [name for name in named if not (ROOT / name).exists()] == []
+
+
+def test_the_two_readmes_give_the_same_figures():
+    english, chinese = (
+        re.findall(r"(?<=\| )[\d.,]+%?(?= \|)", (ROOT / name).read_text("utf-8"))
+        for name in ("README.md", "README.zh-CN.md")
+    )
+    assert english == chinese
 
 
 @pytest.mark.parametrize("name", ["README.md", "README.zh-CN.md"])

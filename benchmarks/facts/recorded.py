@@ -7,33 +7,45 @@ from pathlib import Path
 
 
 class Recorded:
-    """A function for `extractor=`. A request that has no answer is written to the folder, and fails.
+    """A function for `extractor=`. A request with no recorded message is written to the folder, and fails.
 
-    An answer is filed under its request's messages. It names known facts by the labels of the request as it was
-    recorded, so those are translated: a change to the checks then does not void the recording.
+    Each message gets the notes that the model made on it, in whatever batch it comes. The labels of known facts are
+    translated, so a change to the checks does not void the recording.
     """
 
     def __init__(self, folder):
-        self.folder, self.unanswered, self._waiting = Path(folder), [], set()
+        self.folder, self.unanswered, self._notes = Path(folder), [], {}
+        for path in sorted(self.folder.glob("*.answer.json")):
+            asked = json.loads(path.with_name(path.name.replace("answer", "request")).read_text("utf-8"))
+            notes = json.loads(path.read_text("utf-8"))["facts"]
+            texts = {each["id"]: each["text"] for each in (*asked["known"], *notes)}
+            for message in asked["messages"]:
+                self._notes[message["text"]] = [(note, texts) for note in notes if note["message"] == message["id"]]
 
     def __call__(self, request):
-        asked = json.loads(request[-1]["content"])
-        name = hashlib.sha256("\0".join(message["text"] for message in asked["messages"]).encode()).hexdigest()[:12]
-        request_file, answer_file = self.folder / f"{name}.request.json", self.folder / f"{name}.answer.json"
-        if not answer_file.exists():
-            if asked["messages"][0]["text"] not in self._waiting:  # Otherwise it is a retry with fewer messages.
-                self._waiting.add(asked["messages"][0]["text"])
-                self.folder.mkdir(parents=True, exist_ok=True)
-                request_file.write_text(request[-1]["content"] + "\n", "utf-8")
-                self.unanswered.append(request_file)
-            raise LookupError(f"{answer_file} is missing")
-        answer = json.loads(answer_file.read_text("utf-8"))
+        asked, facts = json.loads(request[-1]["content"]), []
+        if not any(message["text"] in self._notes for message in asked["messages"]):
+            raise LookupError(f"{self._save(request[-1]['content'])} has no answer")
         labels = {fact["text"]: fact["id"] for fact in asked["known"]}
-        then = {fact["id"]: fact["text"] for fact in json.loads(request_file.read_text("utf-8"))["known"]}
-        for fact in answer["facts"]:
-            for link in ("repeats", "replaces"):
-                if fact.get(link) in then:
-                    was = then[fact[link]]
-                    alike = [text for text in labels if text in was or was in text] or get_close_matches(was, labels)
-                    fact[link] = labels[alike[0]] if alike else None
-        return json.dumps(answer, ensure_ascii=False)
+        for message in asked["messages"]:
+            for note, texts in self._notes.get(message["text"], ()):
+                links = {name: _translated(note.get(name), texts, labels) for name in ("repeats", "replaces")}
+                facts.append(note | links | {"id": f"f{len(facts) + 1}", "message": message["id"]})
+                labels.setdefault(note["text"], facts[-1]["id"])
+        return json.dumps({"facts": facts}, ensure_ascii=False)
+
+    def _save(self, request):
+        path = self.folder / f"{hashlib.sha256(request.encode()).hexdigest()[:12]}.request.json"
+        self.folder.mkdir(parents=True, exist_ok=True)
+        path.write_text(request + "\n", "utf-8")
+        self.unanswered.append(path)
+        return path
+
+
+def _translated(recorded, texts, labels):
+    """Today's labels for one recorded label, or for a list of them."""
+    found = []
+    for was in filter(None, map(texts.get, recorded if isinstance(recorded, list) else [recorded])):
+        alike = [text for text in labels if text in was or was in text] or get_close_matches(was, labels)
+        found += [labels[text] for text in alike[:1]]
+    return found

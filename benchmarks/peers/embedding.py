@@ -1,30 +1,39 @@
-"""The one embedding model that every method shares, and mem0 set up on it."""
+"""The embedding models that the methods share, and mem0 set up on one."""
 
 import hashlib
 import sqlite3
 import uuid
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from langchain_core.embeddings import Embeddings
 
 from threadkeep._models.embeddings.encoder import Encoder
 from threadkeep._models.embeddings.local import LocalSource
+from threadkeep._models.transformer import REPO, Transformer
+from threadkeep._recall.model.model import shipped_weights
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
+MULTILINGUAL = REPO
 DIMENSIONS = 384
 
 
 @cache
-def _model() -> LocalSource:
-    return LocalSource(MODEL)
+def _embedder(model: str) -> Callable[[list[str]], Any]:
+    """The multilingual model is the encoder of `embedder="local"` as it was published, with an adapter of zeros."""
+    if model == MULTILINGUAL:
+        return Transformer(None, {name: each * 0 for name, each in shipped_weights("local").items()})
+    return partial(LocalSource(model).embed, query=False)
 
 
 class Cached:
     """The model, which is asked once for each text. A file keeps the vectors for later runs."""
 
-    def __init__(self, file: Path | str = ":memory:") -> None:
+    def __init__(self, file: Path | str = ":memory:", model: str = MODEL) -> None:
+        self._model = model
         self._db = sqlite3.connect(file, check_same_thread=False, isolation_level=None)
         self._db.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF;"
@@ -35,10 +44,10 @@ class Cached:
         return [self._vector(text) for text in texts]  # One at a time: a batch spends a tenth more on padding.
 
     def _vector(self, text: str) -> np.ndarray:
-        digest = hashlib.sha256(f"{MODEL} {text}".encode()).digest()
+        digest = hashlib.sha256(f"{self._model} {text}".encode()).digest()
         if row := self._db.execute("SELECT vector FROM vectors WHERE digest = ?", (digest,)).fetchone():
             return np.frombuffer(row[0], np.float32)
-        vector = np.asarray(_model().embed([text], query=False)[0], np.float32)
+        vector = np.asarray(_embedder(self._model)([text])[0], np.float32)
         self._db.execute("INSERT OR IGNORE INTO vectors VALUES (?, ?)", (digest, vector.tobytes()))
         return vector
 

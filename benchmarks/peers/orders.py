@@ -10,6 +10,7 @@ import numpy as np
 from benchmarks.baselines import BM25
 from benchmarks.histories import History
 from benchmarks.peers import embedding
+from threadkeep._base.messages import searchable_text
 
 DEPTH = 400  # More hits than the largest budget holds.
 
@@ -20,7 +21,8 @@ Order = Callable[[str], Iterable[int]]
 @contextmanager
 def orders(history: History, model: embedding.Cached | None) -> Iterator[dict[str, Order]]:
     """Without a model, only those that need none."""
-    named = [f"{m['name']}: {m['content']}" if "name" in m else m["content"] for _, ms in history.sessions for m in ms]
+    said = [(m.get("name"), searchable_text(m)) for _, messages in history.sessions for m in messages]
+    named = [f"{name}: {text}" if name else text for name, text in said]
     index = BM25(named)
     found = {
         "Sliding window": lambda _: reversed(range(len(named))),

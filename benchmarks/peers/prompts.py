@@ -14,7 +14,7 @@ from pathlib import Path
 from langchain_core.messages import convert_to_openai_messages
 
 from benchmarks.peers.reuse import reuse
-from benchmarks.peers.subjects import BUDGET, SUBJECTS, LangChainTrim, Mem0, Message, calling
+from benchmarks.peers.subjects import BUDGET, SUBJECTS, LangChainTrim, Mem0, Message, ThreadkeepLocal, calling
 from benchmarks.talk import talk
 from tests.support.legal import faults, size
 
@@ -39,7 +39,7 @@ def turns(tool_share: float) -> Iterator[list[Message]]:
 def kinds() -> Iterator[type]:
     """Each library that gives a prompt. LangChain also runs with an exact counter in place of its estimate."""
     exact = staticmethod(lambda messages: size(convert_to_openai_messages(list(messages))))
-    for kind in (each for each in SUBJECTS if each is not Mem0):
+    for kind in (each for each in SUBJECTS if each not in (Mem0, ThreadkeepLocal)):
         yield kind
         if issubclass(kind, LangChainTrim):
             yield type("Exact", (kind,), {"name": "The same, with an exact counter", "count": exact})

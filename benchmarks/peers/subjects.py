@@ -64,20 +64,26 @@ class Subject:
 
 
 class Threadkeep(Subject):
-    name, recall = "threadkeep, with recall", None
+    name, recall, embedder = "threadkeep, with recall", None, None
 
     def __init__(self, folder: Path) -> None:
-        self._memory = Memory(folder / "memory.db")
+        self._memory = Memory(folder / "memory.db", embedder=self.embedder)
         self._session = self._memory.session("s", user="u")
 
     def add(self, messages):
         self._session.add(messages)
+        if len(messages) > 2:  # A history is read before any turn is timed.
+            self._memory.flush()
 
     def prompt(self):
         return self._session.context(budget=BUDGET, recall=self.recall).messages
 
     def close(self):
         self._memory.close()
+
+
+class ThreadkeepLocal(Threadkeep):
+    name, embedder = "threadkeep, local model", "local"
 
 
 class ThreadkeepWindow(Threadkeep):
@@ -250,4 +256,14 @@ def calling(ids: list[str]) -> Message:
     return {"tool_calls": calls} if calls else {}
 
 
-SUBJECTS = [Threadkeep, ThreadkeepWindow, LangChainTrim, LangChainAgent, LlamaIndex, AgentsSdk, AgentsSdkLimited, Mem0]
+SUBJECTS = [
+    Threadkeep,
+    ThreadkeepLocal,
+    ThreadkeepWindow,
+    LangChainTrim,
+    LangChainAgent,
+    LlamaIndex,
+    AgentsSdk,
+    AgentsSdkLimited,
+    Mem0,
+]

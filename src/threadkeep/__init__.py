@@ -8,11 +8,12 @@ from threadkeep.errors import BudgetError, InputError, MissingExtraError, ModelE
 if TYPE_CHECKING:
     from threadkeep._agent.agent import Agent
     from threadkeep._async import AsyncMemory, AsyncSession
+    from threadkeep._engine.facts.profile import Profile
     from threadkeep._memory import Memory
     from threadkeep._models.embeddings.settings import Embedder
     from threadkeep._models.extractor import Extractor
     from threadkeep._models.summarizer import Summarizer
-    from threadkeep._records import Context, Entry, Fact, Hit, SessionInfo
+    from threadkeep._records import Context, Entry, Fact, Hit, SessionInfo, Spending
     from threadkeep._session import Session
     from threadkeep._tools.memory import MemoryTools
     from threadkeep._transfer.reports import ExportReport, ImportReport
@@ -37,8 +38,10 @@ __all__ = [
     "MemoryTools",
     "MissingExtraError",
     "ModelError",
+    "Profile",
     "Session",
     "SessionInfo",
+    "Spending",
     "StoreError",
     "Summarizer",
     "ThreadkeepError",
@@ -60,6 +63,8 @@ _MODULES = {
     "Fact": "_records",
     "Hit": "_records",
     "SessionInfo": "_records",
+    "Spending": "_records",
+    "Profile": "_engine.facts.profile",
     "Session": "_session",
     "MemoryTools": "_tools.memory",
 }

@@ -6,6 +6,7 @@ from functools import partial, wraps
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from threadkeep._base.concurrency import run_in_thread
+from threadkeep._internal import log_of
 from threadkeep._memory import Memory
 from threadkeep._session import Session
 from threadkeep._tools.memory import MemoryTools
@@ -37,7 +38,7 @@ class AsyncSession(_Forwarding[Session]):
 
     def __init__(self, session: Session) -> None:
         self.sync = session
-        self._order = session._log
+        self._order = log_of(session)
 
     @property
     def id(self) -> str:
@@ -73,9 +74,11 @@ class AsyncMemory(_Forwarding[Memory]):
         """Like the constructor, but the event loop runs on while the store is reached, locked or migrated."""
         return await run_in_thread(partial(cls, store, **options))
 
-    def session(self, id: str, user: str | None = None, *, space: str | None = None) -> AsyncSession:
+    def session(
+        self, id: str, user: str | None = None, *, space: str | None = None, temporary: bool = False
+    ) -> AsyncSession:
         """The conversation (`user`, `id`). It reads nothing, so it is not awaited."""
-        return AsyncSession(self.sync.session(id, user, space=space))
+        return AsyncSession(self.sync.session(id, user, space=space, temporary=temporary))
 
     def tools(
         self,
@@ -91,6 +94,11 @@ class AsyncMemory(_Forwarding[Memory]):
     search = _forward(Memory.search)
     remember = _forward(Memory.remember)
     facts = _forward(Memory.facts)
+    profile = _forward(Memory.profile)
+    dismiss = _forward(Memory.dismiss)
+    pause = _forward(Memory.pause)
+    resume = _forward(Memory.resume)
+    spending = _forward(Memory.spending)
     forget = _forward(Memory.forget)
     usage = _forward(Memory.usage)
     users = _forward(Memory.users)

@@ -11,7 +11,7 @@ from threadkeep._base.concurrency import run_in_thread
 from threadkeep._base.filters import checked_shared
 from threadkeep._base.json import dumps, to_bytes, without_surrogates
 from threadkeep._base.types import Address
-from threadkeep._engine.session_log import SessionLog
+from threadkeep._internal import internal
 from threadkeep._memory import Memory
 from threadkeep._recall.quote import escape_markers
 from threadkeep._records import Fact
@@ -79,6 +79,7 @@ def _server(memory: Memory, caller: Caller) -> Server[Any]:
         known = (*MCP_TOOLS[name].parameters, *_NOT_CHOOSABLE)
         arguments = {key: value for key, value in arguments.items() if key in known}
         if name == "list_facts":
+            tools._refuse_if_paused(name)
             return _list_facts(memory, caller, **checked_arguments(name, arguments, MCP_TOOLS))
         return tools._run(name, arguments)
 
@@ -102,18 +103,25 @@ def _server(memory: Memory, caller: Caller) -> Server[Any]:
 def _facts(memory: Memory, caller: Caller, query: str | None = None) -> list[Fact]:
     """The user's, and then each shared user's."""
     facts = memory.facts(user=caller.user, query=query, space=caller.space)
-    return facts + memory._shared_facts(checked_shared(caller.shared, caller.user), query)
+    facts += internal(memory).shared_facts(checked_shared(caller.shared, caller.user), query)
+    return memory.tools(user=caller.user)._masked(facts, query or "")
 
 
 def _instructions(memory: Memory, caller: Caller) -> str:
-    """With as many core facts as fit: own before shared, remembered before learned, and new before old."""
-    core = set[tuple[str, int]]()
-    for user in (caller.user, *caller.shared):
-        with SessionLog(memory._core, Address(user)).reading() as reader:
-            core |= {(user, fact.id) for fact, learned in reader.stored_facts() if learned is None or learned.core}
-    facts = [fact for fact in _facts(memory, caller) if (fact.shared_by or caller.user, fact.id) in core]
+    """With as many of the main facts as fit: own before shared, remembered before learned, and new before old."""
+    with internal(memory).log(Address(caller.user)).reading() as reader:
+        is_paused = reader.state.is_paused
+    facts = (
+        []
+        if is_paused
+        else [
+            fact
+            for fact in _facts(memory, caller)
+            if fact.kind in (None, "danger", "wish", "self") and not fact.private
+        ]
+    )
     facts.sort(key=lambda fact: (not fact.shared_by, not fact.sources, fact.at), reverse=True)
-    zone = memory._zone(caller.user)
+    zone = internal(memory).zone(caller.user)
     records = _within(_INSTRUCTION_TOKENS, (_record(fact, zone, _LONGEST_IN_INSTRUCTIONS) for fact in facts), memory)
     while records:
         if len(to_bytes(text := f"{_INSTRUCTIONS}\n\n{_ABOUT_FACTS}\n{escape_markers(dumps(records))}")) <= _MOST_BYTES:
@@ -123,7 +131,7 @@ def _instructions(memory: Memory, caller: Caller) -> str:
 
 
 def _list_facts(memory: Memory, caller: Caller, query: str | None = None, offset: int = 0) -> str:
-    facts, zone = _facts(memory, caller, query), memory._zone(caller.user)
+    facts, zone = _facts(memory, caller, query), internal(memory).zone(caller.user)
     if query is None:
         facts.sort(key=lambda fact: (not fact.shared_by, fact.at, fact.id), reverse=True)
     records = (_record(fact, zone, _LONGEST_IN_PAGE) | _evidence(fact) for fact in facts[offset:])
@@ -138,7 +146,7 @@ def _within(tokens: int, records: Iterable[dict[str, Any]], memory: Memory) -> l
     """The first records that fit in `tokens`. There is always one, so that paging gets past a long fact."""
     taken: list[dict[str, Any]] = []
     for record in records:
-        tokens -= memory._core.count(dumps(record))
+        tokens -= internal(memory).core.count(dumps(record))
         if tokens < 0 and taken:
             break
         taken.append(record)

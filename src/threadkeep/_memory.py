@@ -4,25 +4,25 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta, tzinfo
-from typing import IO, Any, Literal, Self
+from typing import IO, TYPE_CHECKING, Any, Literal, Self
 
 from threadkeep._addresses import address_to_forget, checked_address
 from threadkeep._base import checks
-from threadkeep._base.facts import LONGEST_FACT
-from threadkeep._base.filters import checked_period, checked_shared, checked_where
+from threadkeep._base.filters import checked_shared, checked_where, is_selected
 from threadkeep._base.types import Address, to_micros
-from threadkeep._base.zones import present, shown
+from threadkeep._engine.controls import set_dismissed, set_paused
 from threadkeep._engine.erase import Erasure, forget
-from threadkeep._engine.remember import correct_message, remember, reword_fact
+from threadkeep._engine.facts.profile import Profile, profile
+from threadkeep._engine.turn_records import spending
+from threadkeep._internal import Internal
 from threadkeep._open import open_core
-from threadkeep._recall.options import RecallOptions
-from threadkeep._records import Fact, Hit, SessionInfo
+from threadkeep._records import Fact, Hit, SessionInfo, Spending
 from threadkeep._session import Session
-from threadkeep._tools.memory import MemoryTools
-from threadkeep._transfer import exporter, importer
 from threadkeep._transfer.reports import ExportReport, ImportReport
-from threadkeep._transfer.writers.selection import Filter
 from threadkeep.errors import InputError
+
+if TYPE_CHECKING:  # The tools, import and export load when first used, since a hook starts afresh for every prompt.
+    from threadkeep._tools.memory import MemoryTools
 
 
 class Memory:
@@ -36,7 +36,8 @@ class Memory:
             `"deepseek:MODEL"`, a function from chat messages to text, or a `Summarizer`.
         extractor: Learns facts from the users' messages, in the background. It takes what `summarizer` takes, or
             an `Extractor`.
-        embedder: Adds recall by meaning: `"openai:MODEL"`, `"dashscope:MODEL"`, `"ollama:MODEL"`,
+        embedder: `"local"` reads messages with a pretrained model, which understands more than the built-in one.
+            Any other adds its vectors: `"openai:MODEL"`, `"dashscope:MODEL"`, `"ollama:MODEL"`,
             `"local:HF_REPO"`, a model object, a function from texts to vectors, or an `Embedder`.
         index: Where the vectors live, if not in the store: `"milvus:FILE_OR_URI"` or `"chroma:FOLDER_OR_URL"`.
         save: When writes are forced to disk: `"always"`, on `"flush"`, or after a number of seconds. A power
@@ -46,6 +47,8 @@ class Memory:
         retention: Erase what is older than this `timedelta` or number of days, every hour and at each `flush`.
         keep_facts: The retention period spares the facts from `remember`.
         telemetry: Report spans and metrics, with no ids and no text, to the application's OpenTelemetry providers.
+        secrets: Keys, card numbers and passwords are masked wherever text leaves its own window. `"redact"` masks them
+            before they are stored, and `"send"` leaves them as they are.
     """
 
     def __init__(
@@ -62,6 +65,7 @@ class Memory:
         retention: timedelta | float | None = None,
         keep_facts: bool = False,
         telemetry: bool = False,
+        secrets: Literal["mask", "redact", "send"] = "mask",
     ) -> None:
         self._core = open_core(
             store,
@@ -75,16 +79,21 @@ class Memory:
             retention=retention,
             keep_facts=bool(keep_facts),
             telemetry=telemetry,
+            secrets=secrets,
         )
+        self._internal = Internal(self._core)
 
-    def session(self, id: str, user: str | None = None, *, space: str | None = None) -> Session:
+    def session(
+        self, id: str, user: str | None = None, *, space: str | None = None, temporary: bool = False
+    ) -> Session:
         """The conversation (`user`, `id`). Recall spans a user's sessions; an anonymous one stands alone.
 
         A `space` is one character, app or project of the user's. A session sees its own space and what is in none.
         Its first write sets its space for good.
+
+        A `temporary` one reads no memory and leaves none. Its messages live in the handle alone.
         """
-        address = Address(checks.optional_identifier(user, "user"), checks.identifier(id, "The session id"))
-        return Session(self._core, address, space=checks.optional_identifier(space, "space"))
+        return self._internal.session(id, user, space, temporary)
 
     def search(
         self,
@@ -109,7 +118,7 @@ class Memory:
             where: Only messages whose metadata has these values. A list means any of them.
             shared: Other users, such as a team, whose messages in no space are searched too.
         """
-        hits = self._search(
+        hits = self._internal.search(
             query,
             user=user,
             session=session,
@@ -123,74 +132,12 @@ class Memory:
         )
         return in_utc(hits)
 
-    def _search(
-        self,
-        query: str,
-        *,
-        user: str | None,
-        session: str | None,
-        limit: int = 5,
-        now: datetime | None = None,
-        timezone: tzinfo | None = None,
-        space: str | None = None,
-        after: datetime | None = None,
-        before: datetime | None = None,
-        where: Mapping[str, Any] | None = None,
-        shared: Sequence[str] | None = None,
-    ) -> list[Hit]:
-        """`search`, with each hit's time in the zone to show it in, not in UTC. `timezone` overrides the memory's."""
-        address, zone = checked_address(user, session, "A search"), timezone or self._core.timezone
-        now = None if now is None else checks.moment_as_given(now, "now")
-        with self._core.telemetry.operation("search_memory") as operation:
-            with self._core.store.reading(address) as reader:
-                state = reader.state.in_space(checks.optional_identifier(space, "space"))
-                moment = present(now, None, zone or reader.assumed_zone())
-            options = RecallOptions(
-                text=checks.text(query, "query"),
-                now=moment,
-                session_pk=None if session is None else state.session_pk,
-                max_hits=checks.number(limit, "limit"),
-                space=state.space,
-                where=checked_where(where),
-                period=checked_period(after, before, zone),
-                shared=checked_shared(shared, user),
-            )
-            hits = self._core.recaller.search(state, options)
-            operation.counted(len(hits))
-        return [replace(hit, at=shown(hit.at, moment.tzinfo)) for hit in hits]
-
-    def _zone(self, user: str | None, session: str | None = None) -> tzinfo:
-        """The zone in which a user's dates are shown, or an anonymous session's."""
-        with self._core.store.reading(Address(user, session or "")) as reader:
-            return self._core.timezone or reader.assumed_zone()
-
     def remember(self, text: str, *, user: str, key: str | None = None, space: str | None = None) -> Fact:
         """Keep a standing fact, for every prompt of this user. It supersedes any fact with the same `key`.
 
         With a `space`, it holds and supersedes there alone. Remembering a current fact again changes nothing.
         """
-        return self._remember(text, user=user, key=key, space=space)
-
-    def _remember(
-        self,
-        text: str,
-        *,
-        user: str,
-        key: str | None,
-        space: str | None = None,
-        replaces: int | None = None,
-        corrects: int | None = None,
-    ) -> Fact:
-        """`remember`, which for an edit also erases the fact with the id `replaces`, or hides the entry `corrects`."""
-        address, key = Address(checks.identifier(user, "user")), checks.optional_identifier(key, "key")
-        if not checks.text(text, "text").strip() or len(text) > LONGEST_FACT:
-            raise InputError(f"The fact is {checks.short_repr(text)}. Pass a text of 1 to {LONGEST_FACT:,} characters.")
-        fact = Fact(id=0, text=text, key=key, at=datetime.now(UTC), space=checks.optional_identifier(space, "space"))
-        if corrects is not None:
-            return correct_message(self._core, address, checks.number(corrects, "corrects"), fact)
-        if replaces is not None:
-            return reword_fact(self._core, address, checks.number(replaces, "replaces"), fact)
-        return remember(self._core, address, fact)
+        return self._internal.remember(text, user=user, key=key, space=space)
 
     def facts(
         self,
@@ -209,25 +156,53 @@ class Memory:
             limit: At most this many.
             space: Those in this space too, beside those in none.
         """
-        limit, now = checks.optional_number(limit, "limit"), datetime.now(UTC)
-        space = checks.optional_identifier(space, "space")
-        address = Address(checks.identifier(user, "user"))
-        if query is None:
-            with self._core.store.reading(address) as reader:
-                facts = [fact for fact in reader.facts(superseded=superseded) if fact.space in (None, space)]
-            return [fact for fact in facts if superseded or fact.expires_at is None or fact.expires_at > now][:limit]
-        with self._core.store.reading(address) as reader:
-            state = reader.state
-        index = self._core.facts.of(state, space)
-        found = index.relevant(checks.text(query, "query"), now.astimezone(self._zone(user)), past=superseded)
-        return [replace(fact, sources=list(fact.sources)) for fact in found[:limit]]  # Copies: the index is cached.
+        return self._internal.facts(user=user, superseded=superseded, query=query, limit=limit, space=space)
 
-    def _shared_facts(self, shared: Sequence[str], query: str | None, limit: int | None = None) -> list[Fact]:
-        """The `facts` of each shared user in turn, marked with whose they are."""
-        found = [
-            replace(fact, shared_by=user) for user in shared for fact in self.facts(user=user, query=query, limit=limit)
-        ]
-        return found[:limit]
+    def profile(self, *, user: str, space: str | None = None, offset: int = 0, limit: int = 100) -> Profile:
+        """What is known about a user, to show to them: facts with their evidence, wishes and a page of statements."""
+        page = checks.number(offset, "offset"), checks.number(limit, "limit")
+        return profile(self._core, checks.identifier(user, "user"), checks.optional_identifier(space, "space"), *page)
+
+    def dismiss(
+        self,
+        *,
+        user: str,
+        message: int | None = None,
+        text: str | None = None,
+        fact: int | None = None,
+        space: str | None = None,
+        undo: bool = False,
+    ) -> None:
+        """Keep a statement, a wish or a learned fact out of other prompts. Its message stays as it is.
+
+        Args:
+            message: An entry's id.
+            text: The words in it to dismiss; by default all.
+            fact: A learned fact's id, in place of those two.
+            space: Refuse what is not in this space.
+            undo: Put it back, even if the user asked in a chat to have it forgotten.
+        """
+        if (message is None) == (fact is None) or (fact is not None and text is not None):
+            raise InputError("Name one thing to dismiss: message, with or without text, or else fact.")
+        named = (
+            checks.optional_number(message, "message"),
+            text and checks.text(text, "text"),
+            checks.optional_number(fact, "fact"),
+        )
+        address = Address(checks.identifier(user, "user"))
+        set_dismissed(self._core, address, *named, checks.optional_identifier(space, "space"), undo=bool(undo))
+
+    def pause(self, *, user: str) -> None:
+        """Until `resume`, each of the user's sessions sees only itself, and nothing said is ever recalled."""
+        set_paused(self._core, Address(checks.identifier(user, "user")), True)
+
+    def resume(self, *, user: str) -> None:
+        set_paused(self._core, Address(checks.identifier(user, "user")), False)
+
+    def spending(self, *, user: str | None = None) -> Spending:
+        """The tokens spent and saved on the replies that have a record: a user's, or the whole store's."""
+        store = self._core.store
+        return spending(store, store.owners() if user is None else [Address(checks.identifier(user, "user"))])
 
     def forget(
         self,
@@ -280,14 +255,16 @@ class Memory:
         session: str | None = None,
         space: str | None = None,
         shared: Sequence[str] | None = None,
-    ) -> MemoryTools:
+    ) -> "MemoryTools":
         """Tools with which a model can search and read this user's memory, and keep and forget their facts.
 
         `session` is the conversation under way. Without `user` it is anonymous, all that the tools reach, and
         there are no facts. They work in `space`, which by default is the session's, and read `shared` users too.
         """
+        from threadkeep._tools.memory import MemoryTools
+
         address, space = checked_address(user, session, "A set of tools"), checks.optional_identifier(space, "space")
-        return MemoryTools(self, address, space=space, shared=checked_shared(shared, user))
+        return MemoryTools(self._internal, address, space=space, shared=checked_shared(shared, user))
 
     def usage(self) -> dict[str, int]:
         """What this `Memory` has spent on summaries and any extractor: calls, failures, and tokens in and out."""
@@ -301,7 +278,7 @@ class Memory:
         """A user's sessions, or with no user the anonymous ones; the most recent first. `space` lists one alone."""
         space = checks.optional_identifier(space, "space")
         with self._core.store.reading(Address(checks.optional_identifier(user, "user"))) as reader:
-            return [info for info in reader.sessions() if space in (None, info.space)]
+            return [info for info in reader.sessions() if is_selected(info.space, only=space)]
 
     def import_file(
         self,
@@ -325,6 +302,8 @@ class Memory:
         Raises:
             InputError: The file is broken, or has nothing usable. A conversation with a fault is only reported.
         """
+        from threadkeep._transfer import importer
+
         space = checks.optional_identifier(space, "space")
         return importer.import_file(self._core, path, user, session, progress, space)
 
@@ -351,6 +330,9 @@ class Memory:
             progress: Called with the steps done and their total.
             space: Only what is in this space. By default, all of them.
         """
+        from threadkeep._transfer import exporter
+        from threadkeep._transfer.writers.selection import Filter
+
         wanted = Filter.checked(session, after, before, self._core.timezone, space)
         return exporter.export(self._core.store, target, format, user, everyone, wanted, progress)
 

@@ -12,7 +12,7 @@ class Entry:
     """A message in the log. It is `superseded` once a `rewind` has passed over it.
 
     `original` is its native form as it came, if that is not Chat Completions: an Anthropic message, a list of
-    Responses items, or a framework's own record.
+    Responses items, or a framework's own record. `record` says what the prompt behind a reply held, if that was kept.
     """
 
     id: int
@@ -22,6 +22,7 @@ class Entry:
     superseded: bool
     pinned: bool = False
     original: Any = field(default=None, repr=False)
+    record: dict[str, Any] | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +30,7 @@ class Hit:
     """A message that search or recall found.
 
     `score` runs from 0 to 1, and is higher the more likely the message is to be needed. `reasons` splits
-    its log-odds among the signals and a constant `base`. With `excerpt`, `text` is part of the message.
+    its log-odds among the signals. With `excerpt`, `text` is part of the message, and `spans` says which.
     `user` is whose it is, which with `shared=` may be another's.
     """
 
@@ -43,6 +44,7 @@ class Hit:
     excerpt: bool = False
     metadata: dict[str, Any] = field(default_factory=dict)
     user: str | None = None
+    spans: tuple[tuple[int, int], ...] = field(default=(), repr=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +60,11 @@ class Fact:
         expires_at: When a temporary fact lapses.
         space: The one in which it holds, or None for all.
         shared_by: In a prompt with `shared=`, the other user whose fact it is.
+        kind: What a learned fact is about: `"danger"` (to health), `"wish"`, `"self"`, `"people"`, `"habit"`, `"plan"`
+            or `"work"`.
+        about: Whom it is about, if not the user.
+        private: It is sensitive, so it is sent only when a request bears on it.
+        by_assistant: It is a note on the work, and `quote` has the assistant's words.
     """
 
     id: int
@@ -71,6 +78,10 @@ class Fact:
     expires_at: datetime | None = None
     space: str | None = None
     shared_by: str | None = None
+    kind: str | None = None
+    about: str | None = None
+    private: bool = False
+    by_assistant: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -133,3 +144,22 @@ class Context:
     pinned: list[int] = field(default_factory=list, repr=False)
     missing_steps: int = 0
     request: dict[str, Any] = field(default_factory=dict, repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spending:
+    """Totals over the replies that have a record.
+
+    Attributes:
+        prompt_tokens: What their prompts took. `memory_tokens` of that were recall, facts and summaries.
+        saved_tokens: How much more it would have taken to send each session whole.
+        input_tokens, output_tokens, cached_tokens: As the providers counted, where they said.
+    """
+
+    turns: int = 0
+    prompt_tokens: int = 0
+    memory_tokens: int = 0
+    saved_tokens: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0

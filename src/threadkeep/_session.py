@@ -6,8 +6,10 @@ from typing import Any
 
 from threadkeep._base import checks
 from threadkeep._base.filters import checked_shared, checked_where
-from threadkeep._base.json import without_surrogates
+from threadkeep._base.json import json_copy, without_surrogates
 from threadkeep._base.messages import Message
+from threadkeep._base.secrets import redacted
+from threadkeep._base.turn_record import record_of
 from threadkeep._base.types import END, Address, Row, from_micros, now_micros, to_micros, utc_offset_of
 from threadkeep._codecs.registry import CODECS
 from threadkeep._context.options import PromptOptions
@@ -58,6 +60,8 @@ class Session:
         searchable: bool = True,
         pinned: bool = False,
         format: str = "chat",
+        context: Context | None = None,
+        usage: Any = None,
     ) -> list[int]:
         """Store one message or a list, all or nothing, and return their entry ids.
 
@@ -72,6 +76,8 @@ class Session:
             pinned: Keep them in every prompt of this session. Pins share up to a third of the budget.
             format: `"chat"` for Chat Completions, `"anthropic"` or `"responses"`. The items of one step of
                 the Responses API share an entry.
+            context: The prompt that the reply among them answers. A record of it is kept with the reply.
+            usage: The provider's, for that record.
         """
         micros = now_micros() if at is None else to_micros(checks.moment(at, "at", self._timezone))
         key = checks.optional_identifier(key, "key")
@@ -80,6 +86,11 @@ class Session:
         for row in rows:
             row.metadata, row.key, row.searchable = extra, key, bool(searchable)
             row.utc_offset, row.pinned = utc_offset_of(at), bool(pinned)
+        if context is not None or usage is not None:
+            if not isinstance(context, Context):
+                raise InputError(f"context is {checks.short_repr(context)}. Pass what Session.context returned.")
+            for reply in [row for row in rows if row.message["role"] == "assistant"][:1]:
+                reply.record = json_copy(record_of(context, usage), "context")
         return self._log.append(rows)
 
     def messages(self, last: int | None = None) -> list[Message]:
@@ -118,6 +129,7 @@ class Session:
         tools: Iterable[Any] | None = None,
         max_messages: int | None = None,
         recall: int | None = None,
+        profile: int | None = None,
         now: datetime | None = None,
         provider: str | None = None,
         max_hits: int | None = None,
@@ -135,7 +147,10 @@ class Session:
             system: Text that opens the system message. It is never clipped.
             tools: The tool schemas that will be sent, so that they are counted.
             max_messages: The most messages besides the system message.
-            recall: The most tokens for recall; by default up to a third of the budget, and 2,000.
+            recall: The most tokens for recall; by default up to a third of the budget, and 2,000. More than that lets
+                less likely messages in.
+            profile: The most tokens for the standing picture of facts; by default a quarter of the budget, and at most
+                2,000. With 0, only facts that bear on the request are sent.
             now: What "yesterday" is relative to, and in which time zone; by default the question's time.
             provider: Apply this provider's rules in place of the portable shape.
             max_hits: The most messages to recall.
@@ -156,6 +171,7 @@ class Session:
             system="" if system is None else without_surrogates(checks.text(system, "system")),
             tools=None if tools is None else checks.tools(tools),
             recall=checks.optional_number(recall, "recall"),
+            profile=checks.optional_number(profile, "profile"),
             provider=in_format(provider_named(provider), format_named(format)),
             format=format_named(format),
             count=self._log.count,
@@ -200,11 +216,14 @@ class Session:
 
     def set_metadata(self, metadata: Mapping[str, Any]) -> None:
         """Replace the session's metadata, such as its title."""
-        self._log.set_metadata(checks.metadata(metadata))
+        checked = checks.metadata(metadata)
+        self._log.set_metadata(redacted(checked) if self._log.redacts else checked)
 
     def assign(self, user: str) -> "Session":
         """Give this anonymous session to a user, as at login, and return the handle to go on with."""
         target = Address(checks.identifier(user, "user"), self.id)
+        if self._core.is_temporary:
+            raise InputError("A temporary chat is not kept. Add its messages() to another session.")
         if self.user is not None:
             raise InputError(
                 f"The session belongs to {checks.short_repr(self.user)}. Only an anonymous one can be assigned."
@@ -222,4 +241,5 @@ def _entry(row: Row) -> Entry:
         superseded=row.superseded,
         pinned=row.pinned,
         original=row.given if row.original is None else row.original,
+        record=row.record,
     )

@@ -1,6 +1,6 @@
 from tests.support.agents import ZHAO
 from tests.support.scripted import Fail
-from threadkeep._agent import budgets
+from threadkeep._agent import turns
 
 QIAN = {"session": "monday", "user": "qian"}
 
@@ -35,6 +35,6 @@ def test_an_overflow_lowers_one_sessions_budget_for_a_while(make, scripted, memo
     agent.run("你好", **ZHAO)
     assert sends_everything(agent, scripted, QIAN)
     assert not sends_everything(agent, scripted, ZHAO)
-    later = budgets.monotonic() + budgets.LOWERED_SECONDS
-    monkeypatch.setattr(budgets, "monotonic", lambda: later)
+    later = turns.monotonic() + turns.LOWERED_SECONDS
+    monkeypatch.setattr(turns, "monotonic", lambda: later)
     assert sends_everything(agent, scripted, ZHAO)

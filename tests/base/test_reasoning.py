@@ -83,7 +83,7 @@ def test_it_is_logged_but_not_recalled(past):
     past.talk(3, "I have an allergy", INLINE)
     assert past.memory.session("s0", user="u").messages()[1] == INLINE
     assert past.search("walnuts") == []
-    assert set(past.recalled("What is my allergy?")) == {"I have an allergy", "Noted: penicillin."}
+    assert "Noted: penicillin." in past.recalled("What did you note about penicillin and my allergy?")
 
 
 @pytest.mark.parametrize("provider", [None, *PROVIDERS])

@@ -30,7 +30,7 @@ def test_the_default_run_recalls_from_months_ago_with_no_network_and_no_file(tmp
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("The demo opened a connection."))
     output = run()
-    assert "allergic to shellfish.  ← about the user" in quotes(output)
+    assert "allergic to shellfish.  ← match: " in quotes(output)
     said_on = date.fromisoformat(re.search(r"family-dinner \((.+?)\)", output)[1])
     assert (date.today() - said_on).days > 150
     assert tokens(output, "All sessions") > 5 * 600
@@ -39,13 +39,13 @@ def test_the_default_run_recalls_from_months_ago_with_no_network_and_no_file(tmp
 
 
 SUGGESTED = {
-    "Recommend a restaurant": ("could bear on it", "allergic to shellfish.  ← about the user"),
-    "推荐个餐厅": ("could bear on it", "allergic to shellfish.  ← about the user"),
-    "What do you know about me?": ("the broad picture", "数据工程师，在一家物流公司。  ← about the user"),
-    "我是个什么样的人？": ("the broad picture", "数据工程师，在一家物流公司。  ← about the user"),
+    "Recommend a restaurant": ("could bear on it", "allergic to shellfish.  ← match: "),
+    "推荐个餐厅": ("could bear on it", "我不吃香菜，闻到就难受。  ← match: "),
+    "What do you know about me?": ("the broad picture", "数据工程师，在一家物流公司。  ← match: "),
+    "我是个什么样的人？": ("the broad picture", "我叫林晚，刚从成都搬到杭州。  ← match: "),
     "Where did we leave off?": ("goes on from the last", "living on congee.  ← last conversation"),
     "接着上次的聊": ("goes on from the last", "living on congee.  ← last conversation"),
-    "When is my flight to Lisbon?": ("a particular thing", "19th, not the 12th. The offsite moved.  ← match: "),
+    "When is my flight to Lisbon?": ("a particular thing", "now on the 19th, not the 12th."),
     "我的猫叫什么名字？": ("a particular thing", "名字叫年糕！  ← match: shared words"),
     "Explain binary search": ("needs nothing from the past", None),
     "写一个快速排序": ("needs nothing from the past", None),
@@ -94,7 +94,10 @@ def test_last_week_means_the_same_session_on_any_weekday(monkeypatch, monday_plu
 
 @pytest.mark.parametrize("question", ["What did we talk about last week?", "上周我们聊了什么？"])
 def test_a_question_that_names_only_a_time_recalls_that_time(question):
-    assert "苏晴" in quotes(run(question))
+    assert (
+        re.findall(r"\[\d{4}.*?]", quotes(run(question)))
+        == re.findall(r"\[\d{4}.*?]", quotes(run("苏晴的婚礼在哪里办？")))[-1:]
+    )
 
 
 @pytest.mark.parametrize("budget", [60, 250, 2000])

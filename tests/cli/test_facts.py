@@ -6,6 +6,7 @@ from click.testing import CliRunner
 from tests.support.extractors import Claims, claim, say
 from threadkeep import Memory
 from threadkeep._cli import cli
+from threadkeep._facts.picture import HEADINGS
 
 
 @pytest.fixture
@@ -68,3 +69,12 @@ def test_facts_are_searched_and_a_learned_one_shows_its_evidence(run, tmp_path):
     assert evidence.strip() == f'"我对花生过敏" (#{source})'
     assert listed(run, "花生")["对花生过敏"]["sources"] == [source]
     assert run("facts", "tea").stdout == "No fact matches.\n"
+
+
+def test_learned_facts_are_listed_under_the_heading_of_their_kind(run, tmp_path):
+    claims = {"过敏": claim("我对花生过敏", kind="danger"), "工程师": claim("我是工程师", kind="self")}
+    with Memory(tmp_path / "memory.db", extractor=Claims(claims)) as memory:
+        say(memory, "我是工程师", "我对花生过敏", user="小明")
+    lines = [line.strip() for line in run("facts").stdout.splitlines()]
+    for kind, text in [("danger", "我对花生过敏"), ("self", "我是工程师")]:
+        assert text in lines[lines.index(HEADINGS[kind]) + 1]

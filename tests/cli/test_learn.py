@@ -10,7 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 from tests.support.extractors import Claims, claim, texts
-from tests.support.messages import user
+from tests.support.messages import assistant, user
 from tests.support.scripted import Fail, Say
 from tests.support.server import command, until
 from threadkeep import Memory
@@ -50,6 +50,18 @@ def test_one_user_is_read_and_then_the_rest_and_nothing_twice(run, scripted, mem
     assert run(*LEARN).stdout == "No user has unread messages.\n"
     assert (texts(memory), len(scripted.requests)) == (["I live in York"], 3)
     assert "There is no user 'an'" in run(*LEARN, "--user", "an").stderr
+
+
+def test_afresh_drops_what_was_learned_only_after_a_yes_and_keeps_what_was_remembered(run, scripted, memory):
+    run(*LEARN, "--yes")
+    memory.remember("Likes tea", user="ann")
+    again = Claims({"York": claim("I live in York", "Lives in York")})
+    scripted.default = lambda sent: again(sent.messages)
+    for flags, typed in [(["--dry-run"], None), ([], "n\n")]:
+        assert "1 message of user 'ann'" in run(*LEARN, "--afresh", "--user", "ann", *flags, typed=typed).stdout
+        assert sorted(texts(memory)) == ["I live in York", "Likes tea"]
+    assert run(*LEARN, "--afresh", "--user", "ann", "--yes").exit_code == 0
+    assert (sorted(texts(memory)), texts(memory, "赵六")) == (["Likes tea", "Lives in York"], ["我对花生过敏"])
 
 
 def test_one_bad_answer_does_not_end_the_run(run, scripted, memory):
@@ -107,7 +119,7 @@ def test_a_chat_lists_the_facts_that_match_a_query(run):
 
 
 def test_a_server_learns_from_a_full_batch_and_finds_the_fact(run, scripted, tmp_path):
-    said = [user("我对花生过敏"), *(user(f"第{n}件小事") for n in range(19))]
+    said = [user("我对花生过敏"), *(user(f"第{n}件小事") for n in range(19)), assistant("好的")]
     with command("--extractor", "small") as (url, _), httpx.Client(base_url=f"{url}/api", trust_env=False) as api:
 
         def found():

@@ -99,15 +99,12 @@ def test_a_stored_yesterday_is_read_in_the_offset_of_its_message(memory):
     assert hits[0].id == wanted
 
 
-def test_facts_are_ranked_by_the_time_of_the_request(memory, monkeypatch):
-    seen = []
-    monkeypatch.setattr(
-        "threadkeep._recall.facts.FactIndex.remembered_for", lambda _, text, now: seen.append(now) or []
-    )
+def test_a_fact_that_a_request_finds_is_dated(memory):
+    wanted = memory.remember("Parked the car on level two", user="zhao")
     for n in range(80):
         memory.remember(f"Fact number {n} is rather long, and about nothing much", user="zhao")
-    prompt(memory, now=RUN)
-    assert set(seen) == {RUN}
+    text = prompt(memory, "Where did I park the car yesterday?", now=wanted.at + timedelta(days=1))
+    assert f"- [{wanted.at.date()}] {wanted.text}" in text
 
 
 @pytest.mark.parametrize(("zone", "when"), [("Asia/Shanghai", RUN_IN_UTC), (None, RUN)])

@@ -11,7 +11,7 @@ from threadkeep import AsyncMemory, InputError, Memory
 from threadkeep._base.types import Address
 from threadkeep._recall.index import block
 
-SECRET = "紫罗兰密码zq7731"
+SECRET = "紫罗兰花园zq7731"
 OLD, NEW, BETWEEN = (datetime(year, 1, 1, tzinfo=UTC) for year in (2020, 2024, 2022))
 
 

@@ -8,6 +8,7 @@ import pytest
 from tests.support.extractors import Claims, claim
 from tests.support.messages import assistant, user
 from threadkeep import Memory
+from threadkeep._internal import internal
 
 
 def use_tool(memory, chat, name, tools=None, **arguments):
@@ -46,7 +47,7 @@ def test_a_correction_reaches_the_reply_and_the_learned_fact():
     ) as memory:
         said, _ = memory.session("monday", "zhao").add([user("I'm allergic to sesame."), assistant("No sesame, then.")])
         memory.flush()
-        memory._remember("Allergic to soy only", user="zhao", key=None, corrects=said)
+        internal(memory).remember("Allergic to soy only", user="zhao", key=None, corrects=said)
         assert "sesame" not in recalled(memory, "What am I allergic to? Is it a seed?")
 
 

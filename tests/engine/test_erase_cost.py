@@ -123,7 +123,7 @@ def test_only_the_owners_caches_are_dropped(memory):
         chat.add(user("我的猫叫团子"))
         chat.context("猫", budget=500)
         memory.search("猫", user=address.user)
-        with threads.holding(address):
+        with threads.holding(threads.log(address)):
             pass
     memory.forget(user="zhao")
     assert {owner for cache in core.store.caches._caches for owner, _ in cache._slots} == {addresses[1].owner}

@@ -1,3 +1,6 @@
+from dataclasses import replace
+from itertools import count
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -158,3 +161,69 @@ def test_a_deletion_from_the_middle_outlasts_the_caches_and_a_copy(store, tmp_pa
             assert log(copy.session("monday", "zhao")) == "a A ~b ~B c C d"
         assert log(chat := memory.session("monday", "zhao")) == "a A ~b ~B c C d"
         assert [row.position for row in chat._log.read()] == list(range(5))
+
+
+def later(history, at):
+    """Rows of a later request. Those of one request have one time."""
+    return [replace(row, at=at) for row in rows(history)]
+
+
+@pytest.fixture(params=["a framework", "a chat client"])
+def send(request, memory):
+    """Sends a history to one of zhao's sessions, each time as a new request."""
+    history_sync, times = sync_of(memory._core), count(1)
+
+    def send(history, session="monday"):
+        session_log, sent = memory.session(session, "zhao")._log, later(history, next(times))
+        if request.param == "a chat client":
+            history_sync.follow(session_log, sent)
+        else:
+            with history_sync.syncing(session_log, sent):
+                pass
+
+    return send
+
+
+def test_erased_messages_are_not_stored_again_and_what_follows_them_is_stored_once(memory, chat, send):
+    for history in ("a", "a A b", "a A b B c", "a A b B c C"):
+        send(history)
+    memory.forget(user="zhao")
+    for history in ("a A b B c C d", "a A b B c C d D e", "a A b B c C d D e E f"):
+        send(history)
+    assert log(chat) == "d D e E f"
+
+
+def test_one_erased_question_is_not_stored_again(memory, chat, send):
+    for history in ("a", "a A 秘密", "a A 秘密 B c"):
+        send(history)
+    memory.forget(user="zhao", message=chat.entries()[2].id)
+    send("a A 秘密 B c C d")
+    assert log(chat) == "a A B c C d"
+
+
+def test_erasing_a_chat_does_not_take_the_clients_greeting_from_the_next_one(memory, send):
+    for history in ("HELLO a", "HELLO a A b"):
+        send(history)
+    memory.forget(user="zhao", session="monday")
+    send("HELLO x", session="tuesday")
+    send("HELLO a A c", session="wednesday")
+    assert [log(memory.session(day, "zhao")) for day in ("tuesday", "wednesday")] == ["HELLO x", "c"]
+
+
+@pytest.mark.parametrize("late", [False, True])
+def test_a_framework_does_not_supersede_what_was_added_beside_it(memory, chat, late):
+    def sync(history):
+        syncer(memory)([replace(row, format="langchain") for row in rows(history)], late=late)
+
+    sync("a A")
+    chat.add([row.message for row in rows("我住在约克 NOTED")])
+    sync("a A b B")
+    sync("a A b B c")
+    assert log(chat) == "a A 我住在约克 NOTED b B c"
+
+
+def test_a_compaction_that_keeps_only_the_questions_and_moves_one_of_them_supersedes_no_reply(memory, chat):
+    histories = ["env hello", "env hello A look", "env hello A look B add", "env hello A look B add C"]
+    for at, history in enumerate([*histories, "hello look env add summary now"], 1):
+        sync_of(memory._core).follow(chat._log, later(history, at))
+    assert log(chat) == "env hello A look B add C summary now"

@@ -15,7 +15,7 @@ from threadkeep._stores.sqlite.database import Sqlite
 def vacuumed(monkeypatch):
     """An event that the next vacuum sets. Any pause counts as a lull."""
     done, scrub = threading.Event(), Sqlite.scrub
-    monkeypatch.setattr(Sqlite, "scrub", lambda self: (scrub(self), done.set()))
+    monkeypatch.setattr(Sqlite, "scrub", lambda self, defer=False: (scrub(self, defer=defer), defer or done.set()))
     monkeypatch.setattr(vacuum, "LEAST_QUIET_SECONDS", 0)
     monkeypatch.setattr(vacuum, "QUIET_SECONDS_PER_MB", 0)
     return done

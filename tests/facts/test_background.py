@@ -1,24 +1,24 @@
 """Learning runs behind the turns, in batches, and a bad model or server costs nothing but time."""
 
 import json
+import queue
 import threading
 
 import pytest
 
 from tests.support.extractors import Claims, claim, say, texts
+from tests.support.messages import assistant, user
 from tests.support.scripted import Fail, Say
 from threadkeep import Extractor, InputError, Memory
-from threadkeep._engine.derived.facts.request import INSTRUCTIONS
+from threadkeep._facts.request import INSTRUCTIONS
 
 SCRIPT = {"花生": claim("我对花生过敏", "对花生过敏"), "Porto": claim("I live in Porto", "Live in Porto")}
 ANSWER = json.dumps({"facts": [claim("I live in Porto", "Live in Porto")]})
 
 
-def add(memory, *said, user="ann"):
+def add(memory, *said, session="monday"):
     for text in said:
-        memory.session("monday", user=user).add(
-            [{"role": "user", "content": text}, {"role": "assistant", "content": "OK"}]
-        )
+        memory.session(session, user="ann").add([user(text), assistant("OK")])
 
 
 def test_200_exchanges_take_at_most_15_calls():
@@ -48,6 +48,31 @@ def test_a_turn_does_not_wait_and_a_message_erased_meanwhile_leaves_nothing():
         go_on.set()
         assert memory.flush()
         assert texts(memory, superseded=True) == ["对花生过敏"]
+
+
+def test_a_message_that_completes_a_batch_is_read_with_its_final_reply():
+    requests = queue.SimpleQueue()
+
+    def model(request):
+        requests.put(json.loads(request[-1]["content"])["messages"])
+        return '{"facts": []}'
+
+    with Memory(":memory:", extractor=Extractor(model, batch=2)) as memory:
+        add(memory, "Hello.")
+        chat = memory.session("monday", user="ann")
+        chat.add({"role": "user", "content": "Fix the build."})
+        memory.session("tuesday", user="ann").add([user("Thanks."), assistant("Welcome.")])
+        assert [message["text"] for message in requests.get(timeout=60)] == ["Hello.", "Thanks."]
+        add(memory, "Goodbye.", session="tuesday")
+        chat.add(assistant("Pinning numpy failed."))
+        assert [message["reply"] for message in requests.get(timeout=60)] == ["Pinning numpy failed.", "OK"]
+
+
+def test_a_message_that_gets_no_reply_is_read_after_the_wait():
+    asked = threading.Event()
+    with Memory(":memory:", extractor=Extractor(lambda request: asked.set() or ANSWER, wait=0.01)) as memory:
+        memory.session("monday", user="ann").add(user("I live in Porto."))
+        assert asked.wait(60)
 
 
 def test_two_processes_read_each_message_once_and_resume_where_one_stopped(store):
@@ -103,7 +128,8 @@ def test_bad_output_changes_nothing_and_shows_for_that_user_alone(answer):
 
 def test_a_model_that_echoes_its_instructions_leaves_no_fact():
     with Memory(":memory:", extractor=lambda request: INSTRUCTIONS) as memory:
-        say(memory, "I like kiwi.")
+        add(memory, "I like kiwi.")
+        assert not memory.flush()
         assert texts(memory) == []
 
 

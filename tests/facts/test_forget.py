@@ -6,22 +6,16 @@ import pytest
 
 from tests.support.embedders import Model, embedded
 from tests.support.extractors import Claims, claim, say, texts
-from threadkeep import Memory
+from tests.support.messages import assistant, user
+from threadkeep import InputError, Memory
 from threadkeep._base.types import Address, Summary
-from threadkeep._engine.derived.facts.mentions import Mentions
+from threadkeep._facts.mentions import Mentions
+from threadkeep._internal import internal
 
 LANGUAGES = [
     ("The user is pregnant", "Remember that I'm pregnant", "Congratulations on your pregnancy!", "pregnan"),
     ("用户怀孕了", "记住我怀孕了", "恭喜，怀孕期间多休息。", "怀孕"),
 ]
-
-
-def user(text):
-    return {"role": "user", "content": text}
-
-
-def assistant(text):
-    return {"role": "assistant", "content": text}
 
 
 def call(name, **arguments):
@@ -119,6 +113,44 @@ def test_another_fact_from_the_message_stays_without_giving_it_away(store, secre
         assert memory.session("later", user="ann").context(question, budget=2000, session_only=True).facts == []
 
 
+@pytest.mark.parametrize("is_learned", [True, False])
+@pytest.mark.parametrize(
+    ("secret", "rest", "question"),
+    [
+        ("I am pregnant.", " My son is allergic to kiwi.", "What is my son allergic to?"),
+        ("我怀孕了。", "我儿子对猕猴桃过敏。", "我儿子对什么过敏？"),
+    ],
+)
+def test_only_the_sentence_that_states_a_fact_leaves_recall(store, is_learned, secret, rest, question):
+    with Memory(store, extractor=Claims({secret: claim(secret)} if is_learned else {})) as memory:
+        say(memory, secret + rest)
+        fact = memory.facts(user="ann")[0] if is_learned else memory.remember(secret, user="ann")
+        memory.forget(user="ann", fact=fact.id)
+    with Memory(store) as memory:
+        assert known(memory, question).count(rest.strip(" .。")) == 2
+        assert secret[:-1] not in memory.search(secret + question, user="ann")[0].text
+        assert secret[:-1] not in known(memory, question) + known(memory, secret + question)
+
+
+@pytest.mark.parametrize(
+    ("said", "asks", "question", "word"),
+    [
+        ("I owe my cousin money.", "That cousin business is not for your notes.", "Who do I owe money?", "cousin"),
+        ("我欠表哥钱。", "表哥那件事你别记着了。", "我欠谁钱？", "表哥"),
+    ],
+)
+@pytest.mark.parametrize("in_one_batch", [True, False])
+def test_the_user_can_ask_the_extractor_to_forget(in_one_batch, said, asks, question, word):
+    with Memory(
+        ":memory:", extractor=Claims({said: claim(said), asks: claim(asks, replaces=said, forget=True)})
+    ) as memory:
+        for texts_of_batch in [(said, asks)] if in_one_batch else [(said,), (asks,)]:
+            say(memory, *texts_of_batch)
+        assert texts(memory) == []
+        assert word not in known(memory, question)
+        assert [version.dismissed for [version] in memory.profile(user="ann").facts] == [True]
+
+
 @pytest.mark.parametrize("said", ["I am pregnant", "我怀孕了"])
 def test_the_vectors_of_what_states_a_fact_go_and_are_not_made_again(store, said):
     with Memory(store, embedder=Model()) as memory:
@@ -167,9 +199,11 @@ def test_rewording_a_fact_erases_the_old_wording_and_hides_no_message(store):
     with Memory(store) as memory:
         memory.session("monday", user="ann").add(user("我喜欢绿茶"))
         old, bobs = (memory.remember("喜欢绿茶", user=name) for name in ("ann", "bob"))
-        for replaced in (old.id, bobs.id):
-            new = memory._remember("喜欢龙井", user="ann", key=None, replaces=replaced)
-        assert memory._remember("喜欢龙井", user="ann", key=None, replaces=new.id) == new
+        new = internal(memory).remember("喜欢龙井", user="ann", key=None, replaces=old.id)
+        for gone_or_anothers in (old.id, bobs.id):
+            with pytest.raises(InputError, match="There is no fact"):
+                internal(memory).remember("喜欢红茶", user="ann", key=None, replaces=gone_or_anothers)
+        assert internal(memory).remember("喜欢龙井", user="ann", key=None, replaces=new.id) == new
     with Memory(store) as memory:
         assert (memory.facts(user="ann", superseded=True), memory.facts(user="bob")) == ([new], [bobs])
         assert memory.search("绿茶", user="ann")[0].text == "我喜欢绿茶"

@@ -1,11 +1,15 @@
 """Repeats, changes, lapses, and what erasing or rewinding a source does, on every store."""
 
+import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from click.testing import CliRunner
 
 from tests.support.extractors import Claims, claim, say, texts
-from threadkeep import Memory
+from tests.support.messages import sent_text, user
+from threadkeep import Extractor, Memory
+from threadkeep._cli import cli
 
 SCRIPT = {
     "live in Porto": claim("I live in Porto", "Live in Porto"),
@@ -93,3 +97,57 @@ def test_an_erased_fact_is_not_learned_again(memory):
     memory.reindex()
     say(memory, "Thanks.")
     assert texts(memory, superseded=True) == []
+
+
+def test_facts_that_an_earlier_release_learned_keep_working(store, tmp_path):
+    said = {1: "I'm allergic to sesame.", 2: "I live in York.", 3: "I moved to Leeds."}
+    at = {"at": "2026-03-01T00:00:00+00:00"}
+
+    def fact(source, text, ended=None, **details):
+        learned = {"sources": [{"id": source, "quote": said[source]}], **details}
+        line = {"type": "fact", "id": source + 3, "text": text, "key": None, "learned": learned, **at}
+        return line | ({"superseded_at": ended} if ended else {})
+
+    lines = [
+        {"threadkeep": 2, "user": "ann"},
+        *({"type": "message", "id": n, "session": "s", "message": user(text), **at} for n, text in said.items()),
+        {"type": "extracted", "session": "s", "through": 3},
+        fact(1, "Allergic to sesame", core=True, situations=["recipe"]),
+        fact(2, "Lives in York", ended=at["at"]),
+        fact(3, "Moved to Leeds", replaces=5),
+    ]
+    (tmp_path / "old.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    script = {"Oslo": claim("I live in Oslo", "Lives in Oslo", replaces=["Moved to Leeds", "Allergic to sesame"])}
+    with Memory(store, extractor=(model := Claims(script))) as memory:
+        memory.import_file(tmp_path / "old.jsonl")
+        prompt = sent_text(memory.session("later", user="ann").context("Where do I live?", budget=4000).messages)
+        assert "Health:\n- Allergic to sesame\n" in prompt
+        assert "- Moved to Leeds\n" in prompt
+        assert "York" not in prompt
+        say(memory, "I live in Oslo.")
+        assert texts(memory) == ["Allergic to sesame", "Lives in Oslo"]
+        assert [len(asked["messages"]) for asked in model.requests] == [1]
+
+
+def test_reading_afresh_does_not_bring_back_what_was_withdrawn(tmp_path, scripted):
+    script = SCRIPT | {"Forget": claim("Forget where I live", replaces="Live in Porto", forget=True)}
+    with Memory(tmp_path / "memory.db", extractor=Claims(script)) as memory:
+        say(memory, "I live in Porto.", "I work as a nurse.", "我对花生过敏。", "Forget where I live.")
+        memory.dismiss(user="ann", fact=memory.facts(user="ann", query="nurse")[0].id)
+        scripted.default = lambda sent: Claims(SCRIPT)(sent.messages)
+        arguments = ["learn", "--store", str(tmp_path / "memory.db"), "--extractor", "small", "--afresh", "--yes"]
+        assert CliRunner().invoke(cli, arguments, env={"OPENAI_BASE_URL": scripted.url}).exit_code == 0
+        assert (len(scripted.requests), texts(memory)) == (1, ["对花生过敏"])
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("I live in Porto.", "I live in Oslo."), ("我养了一只猫。", "我的猫送人了。")]
+)
+def test_of_more_facts_than_fit_the_model_is_shown_those_that_a_message_could_change(old, new):
+    notes = [f"I keep box {n} on shelf {n + 500}." for n in range(120)]
+    script = {text: claim(text) for text in (old, *notes)} | {new: claim(new, replaces=old)}
+    with Memory(":memory:", extractor=Extractor(model := Claims(script), input_tokens=2000)) as memory:
+        say(memory, old, *notes)
+        say(memory, new)
+        assert len(model.requests[-1]["known"]) < len(notes)
+        assert (old in texts(memory), new in texts(memory)) == (False, True)

@@ -2,7 +2,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from threadkeep._indexes.spec import open_index
+from threadkeep._open import open_index
 
 
 @pytest.fixture

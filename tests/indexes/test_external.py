@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.indexes import ZHAO, Server, require_index, unit_vectors
 from tests.support.services import free_port
-from threadkeep._indexes.spec import open_index
+from threadkeep._open import open_index
 from threadkeep.errors import InputError, MissingExtraError, StoreError
 
 VECTORS = unit_vectors(2)
@@ -17,7 +17,7 @@ PROGRAM = """
 import os, sys
 import numpy as np
 from threadkeep import StoreError
-from threadkeep._indexes.spec import open_index
+from threadkeep._open import open_index
 
 before = dict(os.environ)
 for spec in sys.argv[1:]:

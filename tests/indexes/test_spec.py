@@ -1,7 +1,12 @@
 import pytest
 
-from threadkeep._indexes.spec import describe, open_index
+from threadkeep._indexes.spec import parse
+from threadkeep._open import open_index
 from threadkeep.errors import InputError
+
+
+def describe(spec):
+    return str(parse(spec))
 
 
 @pytest.mark.parametrize(

@@ -98,7 +98,7 @@ def test_a_turn_does_not_page_through_old_photos(make_store, kind):
         chat = memory.session("new", user="u")
         chat.context("花园图纸？", budget=4000)
         before = psutil.Process().io_counters().read_chars
-        chat.add(user("我的花园图纸呢？"))
+        chat.add(user("我的花园图纸放在哪里了？"))
         assert chat.context(budget=4000).recalled
         assert psutil.Process().io_counters().read_chars - before < len(PHOTO["image_url"]["url"])
 

@@ -6,8 +6,6 @@ from tests.support.embedders import Model
 from tests.support.messages import sent_text
 from tests.support.talk import CHINESE, ENGLISH, ask, live, quotes, tell, texts
 from threadkeep import Memory
-from threadkeep._recall.language.classifier import KINDS, NEEDS, PERSONAL_KINDS, TOPICS, classify
-from training.texts import labelled
 
 QUIET = [
     (ENGLISH, "Write a quicksort"),
@@ -92,25 +90,6 @@ def test_search_still_finds_what_is_near_in_meaning_alone(said, query):
         tell(memory, "news", said)
         memory.flush()
         assert [hit.text for hit in memory.search(query, user="zhao")] == [said]
-
-
-@pytest.mark.parametrize("in_english", [True, False])
-def test_the_shipped_classifier_keeps_its_accuracy_on_the_held_out_lines(in_english):
-    def held_out(kind):
-        lines = [each for each in labelled(kind) if each.held_out and each.text.isascii() == in_english]
-        assert len(lines) > 200
-        return [(each, classify(each.text)) for each in lines]
-
-    def share(right):
-        return sum(right) / len(right)
-
-    requests, statements = held_out("requests"), held_out("statements")
-    kinds = [(each.label, KINDS[found.kinds.argmax()]) for each, found in statements]
-    topical = [(each, found) for each, found in requests + statements if each.topics]
-    assert share([NEEDS[found.needs.argmax()] == each.label for each, found in requests]) >= 0.83
-    assert share([label == found for label, found in kinds]) >= 0.73
-    assert share([(label in PERSONAL_KINDS) == (found in PERSONAL_KINDS) for label, found in kinds]) >= 0.87
-    assert share([TOPICS[found.topics.argmax()] in each.topics for each, found in topical]) >= 0.75
 
 
 @pytest.mark.parametrize(

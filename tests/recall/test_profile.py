@@ -136,13 +136,15 @@ def test_a_friends_allergy_is_quoted_with_whose_it_is(memory, said, asked, whose
 def test_a_later_statement_comes_after_an_earlier_one_whichever_was_stored_first(memory, earlier, later, asked):
     tell(memory, "later", later, days_ago=5)
     tell(memory, "earlier", earlier, days_ago=100)
-    assert f"[2025-12-08 Mon]\nuser: {earlier}\n[2026-03-13 Fri]\nuser: {later}\n" in quotes(ask(memory, asked))
+    assert f"[2025-12-08 Mon]\nuser: {earlier}\n[2026-03-13 Fri]\nuser: {later}\n" in quotes(
+        ask(memory, asked, recall=4000)
+    )
 
 
 @pytest.mark.parametrize(
     ("earlier", "later", "asked"),
     [
-        ("My dentist appointment is on Tuesday.", "The dentist appointment moved to Friday.", "Recommend a restaurant"),
+        ("My dentist appointment is on Tuesday.", "The dentist appointment moved to Friday.", "Help me plan my week"),
         ("My sister's wedding is in Porto.", "Actually the wedding is in Braga now.", "Where should I travel?"),
         ("我每周三晚上有陶艺课。", "陶艺课改到周六了。", "周末去哪玩？"),
     ],

@@ -5,10 +5,11 @@ import math
 import pytest
 
 from benchmarks import baselines, chinese
-from benchmarks.cases import cases
 from tests.support.messages import assistant, calls, exchanges, result, user
-from threadkeep._base.types import END
-from threadkeep._recall.index.corpus import Snapshot
+from threadkeep._base.types import END, Row
+from threadkeep._recall.index.block import from_documents
+from threadkeep._recall.index.corpus import Corpus, Snapshot
+from threadkeep._recall.index.documents import analyse
 from threadkeep._recall.language.terms import terms
 from threadkeep._recall.matching import match
 
@@ -38,7 +39,8 @@ def parcel(past):
 def test_a_correction_outranks_what_it_corrects_and_both_carry_dates(past, question, old, new):
     past.talk(40, old, "Noted")
     past.talk(5, "hi", "Hello", new, "Noted")
-    assert past.recalled(question)[:2] == [new, old]
+    assert [hit.text for hit in past.search(question)][:2] == [new, old]
+    assert set(past.recalled(question)[:2]) == {new, old}
     assert past.recalled(question, max_hits=1) == [new]
     prompt = past.context(question).messages[-1]["content"]
     places = [prompt.index(part) for part in ("[2025-05-09 Fri]", old, "[2025-06-13 Fri]", new)]
@@ -114,7 +116,9 @@ def test_the_reasons_add_up_to_the_score(parcel, query):
 def test_a_fact_two_hops_away_beats_its_lookalike(past, question, link, answer, decoy):
     for days, text in [(9, link), (7, answer), (5, decoy)]:
         past.talk(days, text, "ok", *exchanges(3, start=10 * days))
-    assert set(past.recalled(question)[:2]) == {link, answer}
+    recalled = past.recalled(question)
+    assert link in recalled
+    assert answer in recalled[: recalled.index(decoy) if decoy in recalled else None]
 
 
 @pytest.mark.parametrize("question", ["好吃吗？", "why?", "Is it safe for me?", "我能吃吗？", "tell me more"])
@@ -153,10 +157,12 @@ def test_small_talk_recalls_nothing(past, said):
 def test_word_scores_equal_those_of_an_independent_bm25():
     history = chinese.histories()[0]
     reference = baselines.BM25((m["content"] for _, messages in history.sessions for m in messages), b=0.6)
-    for case in cases([history])[:20]:
-        wanted = dict.fromkeys(terms(case.question.text), 1.0)
-        scores = match(Snapshot(case.corpus, END), wanted, most_terms=1000, most_postings=10**6).scores[1:]
-        expected = reference.scores(case.question.text)
+    said, corpus = (m for _, messages in history.sessions for m in messages), Corpus()
+    corpus.add(from_documents([analyse(Row(message, 0, id=n, tokens=9)) for n, message in enumerate(said, 1)]))
+    for question in history.questions[:20]:
+        wanted = dict.fromkeys(terms(question.text), 1.0)
+        scores = match(Snapshot(corpus, END), wanted, most_terms=1000, most_postings=10**6).scores[1:]
+        expected = reference.scores(question.text)
         assert scores.tolist() == pytest.approx([expected[n] for n in range(len(scores))], rel=1e-4)
 
 

@@ -17,9 +17,9 @@ def test_the_proxy_dates_each_request_in_its_own_zone(proxy, scripted, memory):
 def test_rest_takes_a_zone_for_context_and_search(proxy, memory):
     memory.session("old", user="zhao").add(user("I went running"), at=RUN)
     memory.session("old", user="zhao").add(user("I went swimming"), at=RUN.replace(day=25))
-    for zone, day, found in (("Asia/Shanghai", 26, "I went running"), ("Europe/London", 24, "I went swimming")):
+    for zone, day, found in (("Asia/Shanghai", 25, "I went running"), ("Europe/London", 24, "I went swimming")):
         asked = {"user": "zhao", "timezone": zone}
-        context = proxy.post("/api/context", json=asked | {"session": "new", "question": "I went running, swimming?"})
+        context = proxy.post("/api/context", json=asked | {"session": "new", "question": "When did I go running?"})
         assert f"[2025-03-{day} " in sent_text(context.json()["messages"])
         hits = proxy.post("/api/search", json=asked | {"query": "Where I went on 2025-03-25"}).json()["hits"]
         assert hits[0]["text"] == found

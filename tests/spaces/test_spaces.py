@@ -252,7 +252,7 @@ class TestErasure:
                 memory.session("s", name).add(user("旧的"))
                 memory.session("s", name).add(user("新的"), at=datetime.now(UTC) + timedelta(days=20))
         later = (datetime.now(UTC) + timedelta(days=31)).timestamp()
-        monkeypatch.setattr("threadkeep._engine.retention.now_micros", lambda: int(later * 10**6))
+        monkeypatch.setattr("threadkeep._engine.erase.now_micros", lambda: int(later * 10**6))
         with Memory(store, retention=30, keep_facts=keep_facts) as memory:
             assert memory.flush()
             assert [memory.session("s", name).messages() for name in ("zhao", None)] == [[user("新的")]] * 2

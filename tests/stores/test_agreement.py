@@ -10,6 +10,7 @@ import sqlite3
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from subprocess import PIPE, Popen
@@ -20,7 +21,7 @@ from tests.support.extractors import Claims, claim, say, texts
 from tests.support.messages import calls, exchanges, result, user
 from tests.support.stores import KINDS
 from threadkeep import InputError, Memory, StoreError
-from threadkeep._stores.sql import schema
+from threadkeep._recall.index.documents import VERSION
 
 FIXTURES = Path(__file__).parent / "fixtures"
 START = datetime(2025, 3, 1, 9, tzinfo=UTC)
@@ -73,20 +74,31 @@ def test_the_same_calls_give_the_same_entries_prompts_and_scores(store, expected
         assert (stored(memory), derived(memory)) == expected
 
 
-def format_1(make_store, kind):
+def earlier(make_store, kind, version):
+    """A store that `fill` made with an earlier release. That of version 2 has a user ann too."""
     store = make_store(kind)
-    if kind == "jsonl":
+    if kind == "jsonl" and version == 1:
         shutil.copytree(FIXTURES / "jsonl-1", store.removeprefix("jsonl:"))
+    elif kind == "jsonl":
+        shutil.unpack_archive(FIXTURES / f"folder-{version}.tar.gz", store.removeprefix("jsonl:"), filter="data")
     elif kind == "sqlite":
-        Path(store).write_bytes(gzip.decompress((FIXTURES / "sqlite-1.db.gz").read_bytes()))
+        Path(store).write_bytes(unpacked(f"sqlite-{version}.db.gz"))
         with closing(sqlite3.connect(store)) as db:
-            assert db.execute("select value from tk_settings where name = 'version'").fetchone() == ("1",)
+            assert db.execute("select value from tk_settings where name = 'version'").fetchone() == (str(version),)
     else:
         import psycopg
 
         with psycopg.connect(store) as db:
-            db.execute(gzip.decompress((FIXTURES / "postgres-1.sql.gz").read_bytes()).decode())
+            db.execute(unpacked(f"postgres-{version}.sql.gz").decode())
     return store
+
+
+def unpacked(name):
+    return gzip.decompress((FIXTURES / name).read_bytes())
+
+
+def format_1(make_store, kind):
+    return earlier(make_store, kind, 1)
 
 
 def exported(memory):
@@ -112,6 +124,60 @@ def test_a_fact_of_format_1_is_superseded_by_its_key(make_store, kind):
     with Memory(format_1(make_store, kind)) as memory:
         memory.remember("住在杭州", user="zhao", key="city")
         assert [fact.text for fact in memory.facts(user="zhao")] == ["住在杭州"]
+
+
+def check_ann(memory):
+    """The user that only the fixtures of version 2 have: with learned facts, a pin, a space and a tool step."""
+    facts = memory.facts(user="ann", space="work", superseded=True)
+    entries = {entry.id: entry for info in memory.sessions("ann") for entry in memory.session(info.id, "ann").entries()}
+    assert [(fact.text, bool(fact.superseded_at), fact.space) for fact in facts] == [
+        ("Lives in Porto", True, None),
+        ("对花生过敏", False, None),
+        ("Lives in Oslo", False, None),
+        ("Desk 14", False, "work"),
+        ("Writes Rust at work", False, "work"),
+    ]
+    assert all(entries[fact.sources[0]].message["content"] == fact.quote for fact in facts if fact.key is None)
+    assert [entry.message["content"] for entry in entries.values() if entry.pinned] == ["I write Rust at work."]
+    assert (len(entries), memory.search("Rust", user="ann")) == (11, [])
+    sent = memory.session("new", "ann").context("晚饭吃什么好？", budget=2000).facts
+    assert {fact.text for fact in sent} == {"对花生过敏", "Lives in Oslo"}
+    memory.forget(user="ann", session="tuesday")
+    assert texts(memory) == ["Lives in Porto", "对花生过敏"]
+
+
+@pytest.mark.parametrize("kind", [*KINDS, "jsonl without its cache"])
+def test_format_2_opens_whole_and_takes_more(make_store, kind, expected):
+    store, extractor = earlier(make_store, kind.split()[0], 2), Claims({})
+    if kind not in KINDS:
+        Path(store.removeprefix("jsonl:"), "cache.db").unlink()
+    with Memory(store, extractor=extractor) as memory:
+        assert (stored(memory), derived(memory)) == expected
+        assert memory.flush()
+        assert extractor.requests == []
+        with memory._core.store.database.reading() as db:
+            assert db.run("select version from tk_terms where version <> ?", (VERSION,)) == []
+        assert "Oslo" in str(memory.session("wednesday", "ann").messages())
+        check_ann(memory)
+        if kind in KINDS:  # Only a database's migration finds what a tool's result quotes.
+            assert "Oslo" not in str(memory.session("wednesday", "ann").messages())
+        assert memory.session("monday", user="zhao").add(user("再见"))[0] > 106
+    with Memory(store) as memory:
+        assert texts(memory) == ["Lives in Porto", "对花生过敏"]
+        assert len(offsets(memory)) == 88
+
+
+def test_an_export_of_format_2_imports_whole_and_once(store, tmp_path, expected):
+    (path := tmp_path / "all.jsonl").write_bytes(unpacked("export-2.jsonl.gz"))
+    with Memory(store) as memory:
+        reports = [memory.import_file(path) for _ in range(2)]
+        assert [(report.added, report.facts) for report in reports] == [(99, 7), (0, 0)]
+        chat = memory.session("monday", user="zhao")
+        assert [replace(entry, id=0) for entry in chat.entries(superseded=True)] == [
+            replace(entry, id=0) for entry in expected[0][0]
+        ]
+        assert chat.context(budget=500, recall=0).summary == "赵六在做算术。"
+        check_ann(memory)
 
 
 ADD_ON_SIGNAL = """
@@ -148,10 +214,9 @@ def give_up_roots_powers():
 
 
 @pytest.mark.parametrize("by", ["address", "permissions"])
-def test_a_read_only_sqlite_store_of_format_1_opens_whole_and_unchanged(make_store, expected, monkeypatch, by):
-    later = ("create table tk_moods (mood text)", "alter table tk_facts add column weight integer not null default 1")
-    monkeypatch.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, later])
-    path = Path(format_1(make_store, "sqlite"))
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_read_only_sqlite_store_of_an_earlier_format_opens_whole_and_unchanged(make_store, expected, version, by):
+    path = Path(earlier(make_store, "sqlite", version))
     before = path.read_bytes()
 
     def check():
@@ -165,8 +230,8 @@ def test_a_read_only_sqlite_store_of_format_1_opens_whole_and_unchanged(make_sto
             for write in (lambda: chat.add(user("再见")), chat.pop, lambda: memory.forget(user="zhao")):
                 with pytest.raises(StoreError, match="read-only"):
                     write()
-            with memory._core.store.database.reading() as db:
-                assert db.run("select sum(weight), (select count(mood) from tk_moods) from tk_facts") == [(2, 0)]
+            assert len(offsets(memory)) == 87
+            assert memory.flush()
 
     with ThreadPoolExecutor(1) as thread:
         thread.submit(check).result()
@@ -180,13 +245,14 @@ def test_a_read_only_reader_sees_what_is_stored_after_a_migration(make_store):
         assert offsets(reader)[-1] == 28800
 
 
-def test_no_line_of_a_later_format_stands_under_a_header_of_format_1(make_store):
-    store = format_1(make_store, "jsonl")
+@pytest.mark.parametrize("version", [1, 2])
+def test_no_line_of_a_later_format_stands_under_an_earlier_header(make_store, version):
+    store = earlier(make_store, "jsonl", version)
     folder = Path(store.removeprefix("jsonl:"))
     with Memory(store) as memory:
         memory.session("monday", user="zhao").add(user("再见"), at=IN_BEIJING)
         before = exported(memory)
-    for path in (folder / "store.json", *folder.glob("users/*")):
+    for path in (folder / "store.json", *folder.glob("users/zhao-*")):
         assert json.loads(path.read_bytes().splitlines()[0])["threadkeep"] == 3
     (folder / "cache.db").unlink()
     with Memory(store) as memory:

@@ -4,8 +4,12 @@ import json
 
 
 def claim(quote, text=None, **fields):
-    """`repeats` and `replaces` name a known fact by its text."""
+    """`repeats` and `replaces` name known facts by their text: one, or a list."""
     return {"quote": quote, "text": text or quote, **fields}
+
+
+def _listed(value):
+    return value if isinstance(value, list) else [value]
 
 
 class Claims:
@@ -20,8 +24,12 @@ class Claims:
         facts = []
         for message in asked["messages"]:
             for part, claims in self.script.items():
-                for each in (claims if isinstance(claims, list) else [claims]) if part in message["text"] else ():
-                    links = {name: labels.get(each[name]) for name in ("repeats", "replaces") if name in each}
+                for each in _listed(claims) if part in message["text"] else ():
+                    links = {
+                        name: [labels.get(text) for text in _listed(each[name])]
+                        for name in ("repeats", "replaces")
+                        if name in each
+                    }
                     facts.append({"id": f"f{len(facts) + 1}", "message": message["id"], **each, **links})
                     labels.setdefault(each["text"], facts[-1]["id"])
         return json.dumps({"facts": facts})

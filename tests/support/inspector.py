@@ -37,14 +37,19 @@ def tab_to(page, target):
     pytest.fail(f"Tab never reaches {target}")
 
 
+def write(field, text):
+    for key in ["ControlOrMeta+a", "Backspace"]:
+        field.press(key)
+    field.press_sequentially(text)
+
+
 def ask(page, question):
-    page.get_by_label("If the user asked").fill(question)
+    write(page.get_by_label("If the user asked"), question)
 
 
 def search(page, query):
     page.get_by_role("tab", name="Search").click()
-    page.locator("#query").fill(query)
-    page.keyboard.press("Enter")
+    write(page.locator("#query"), f"{query}\n")
 
 
 def open_known(page, address="/"):
@@ -53,4 +58,5 @@ def open_known(page, address="/"):
 
 
 def expect_request(page, request):
-    expect(page.locator("#as-sent pre")).to_have_text(json.dumps(request, indent=2, ensure_ascii=False))
+    page.locator("#as-json").click()
+    expect(page.locator("#request pre").first).to_have_text(json.dumps(request, indent=2, ensure_ascii=False))

@@ -7,16 +7,14 @@ from pathlib import Path
 
 import click
 
+from tests.cli.page import CLI_PAGE, cli_page
 from threadkeep import AsyncSession, BudgetError, Memory
 from threadkeep._cli import cli
 from threadkeep._engine.integrity import Findings
-from threadkeep._recall.score import REASONS
 from threadkeep._transfer.reports import Skipped
 
 PINNED = Path(__file__).parents[1] / "surface.txt"
-CLI_PAGE = Path(__file__).parents[2] / "docs" / "cli.md"
 
-_MARK = "<!-- The rest of this page is generated from the commands' help. -->\n"
 _MODULES = [
     "threadkeep",
     *(f"threadkeep.adapters.{name}" for name in ("langchain", "langgraph", "openai_agents", "pydantic_ai")),
@@ -93,7 +91,6 @@ def _keys(memory):
     """Of the values that have no exported class."""
     yield f"keys Memory.usage {' '.join(memory.usage())}"
     yield f"keys Context.parts {' '.join(memory.session('s').context('你好', budget=100).parts)}"
-    yield from (f"key Hit.reasons {key}" for key in REASONS)
     for name, kind in (("skipped", Skipped), ("check", Findings)):
         yield f"keys {name} {' '.join(field.name for field in dataclasses.fields(kind))}"
 
@@ -106,14 +103,6 @@ def _tools(memory):
 def surface():
     with Memory(":memory:") as memory:
         return [*_python(), *_attributes(memory), *_keys(memory), *_flags(), *_routes(memory), *_tools(memory)]
-
-
-def cli_page():
-    page = CLI_PAGE.read_text("utf-8").partition(_MARK)[0] + _MARK
-    for name, command, root in _commands():
-        text = command.get_help(click.Context(command, parent=root, info_name=name, terminal_width=110))
-        page += f"\n## {name}\n\n```text\n{text}\n```\n"
-    return page
 
 
 if __name__ == "__main__":

@@ -149,3 +149,67 @@ class TestLlamaIndex:
         assert only_session(memory, write([{"role": "user", "blocks": blocks}])).messages() == [
             user("你好\n[hologram]")
         ]
+
+
+class TestOpenWebUI:
+    def chat(self):
+        def item(parent, role, content, second, **fields):
+            at = int(NOON.timestamp()) + second
+            return {"parentId": parent, "role": role, "content": content, "timestamp": at, **fields}
+
+        thought = '<details type="reasoning" done="true">\n<summary>Thought</summary>\n> 想一想\n</details>\n'
+        items = {
+            "a": item(None, "user", "哪种蕨耐寒？", 0, files=[{"type": "file", "name": "花园.pdf"}]),
+            "b": item("a", "assistant", thought + "对开蕨。", 5, model="qwen3"),
+            "c": item("a", "assistant", "A reply that was not chosen", 9),
+        }
+        chat = {"id": "", "title": "蕨", "history": {"messages": items, "currentId": "b"}, "messages": []}
+        return {"id": "c1", "user_id": "x", "title": "蕨", "chat": chat, "created_at": int(NOON.timestamp())}
+
+    def test_the_chosen_branch_keeps_its_dates_reasoning_files_and_model(self, memory, write):
+        chat = only_session(memory, path := write([self.chat()]))
+        assert chat.messages() == [
+            user("哪种蕨耐寒？\n\n[file: 花园.pdf]"),
+            assistant("对开蕨。", reasoning_content="想一想"),
+        ]
+        assert [(entry.at - NOON).seconds for entry in chat.entries()] == [0, 5]
+        assert (chat.id, chat.info().metadata, chat.entries()[1].metadata) == (
+            "c1",
+            {"title": "蕨"},
+            {"model": "qwen3"},
+        )
+        report = memory.import_file(path)
+        assert (report.format, report.added) == ("open-webui", 0)
+
+    def test_a_message_with_an_unknown_role_is_reported_and_does_not_cut_the_branch(self, memory, write):
+        history = (chat := self.chat())["chat"]["history"]
+        history["messages"]["c"] |= {"parentId": "d"}
+        history["messages"]["d"], history["currentId"] = {"parentId": "b", "role": "narrator", "content": "…"}, "c"
+        report = memory.import_file(write([chat]))
+        assert (report.added, "unknown role" in reasons(report)) == (3, True)
+
+    def test_a_chat_with_only_a_list_of_messages_is_read_in_order(self, memory, write):
+        said = [user("Name a fern"), assistant("Hart's tongue.")]
+        assert only_session(memory, write([{"id": "c1", "chat": {"messages": said}}])).messages() == said
+
+
+@pytest.mark.parametrize("shape", ["list", "object", "lines"])
+@pytest.mark.parametrize(
+    ("format", "message"),
+    [
+        ("openai", user("你好")),
+        ("openai", {"role": "assistant", "tool_calls": [call("c1", "search", "{}")]}),
+        ("langchain", {"type": "human", "content": "你好"}),
+        ("langchain", {"type": "human", "data": {"content": "你好"}}),
+        ("sharegpt", {"from": "human", "value": "你好"}),
+    ],
+)
+def test_messages_with_other_formats_keys_stay_what_they_are(memory, write, shape, format, message):
+    extra = {"uuid": "a", "parentUuid": None, "sessionId": "s", "isCreatedByUser": True, "id": "1", "memory": "x"}
+    extra |= {"fragments": [], "blocks": [], "mapping": {}, "chat_messages": [], "chat": {"messages": [{}]}}
+    for n, keys in enumerate([extra, {key: extra[key] for key in ("id", "memory")}]):
+        items = [message | keys] * 2
+        lines = "\n".join(map(json.dumps, items)).encode()
+        path = write({"list": items, "object": {"messages": items}, "lines": lines}[shape])
+        report = memory.import_file(path, user=f"user {n}")
+        assert (report.format, report.added) == (format, 2)

@@ -11,9 +11,8 @@ from functools import partial
 from typing import Any, Self
 
 from threadkeep._agent.async_bridge import Runner, in_threads
-from threadkeep._agent.functions import Function
 from threadkeep._agent.session_lock import SessionLocks
-from threadkeep._agent.toolbox import Toolbox
+from threadkeep._agent.toolbox import Function, Toolbox
 from threadkeep._agent.turns import AgentLoop, Answer, TurnHandles, TurnScope
 from threadkeep._async import AsyncMemory
 from threadkeep._base import checks
@@ -21,14 +20,16 @@ from threadkeep._base.concurrency import run_in_thread, start_daemon
 from threadkeep._base.filters import checked_shared, checked_where
 from threadkeep._base.json import json_copy
 from threadkeep._base.messages import check_message
+from threadkeep._base.secrets import Mode
 from threadkeep._codecs.chat.stream import Delta
 from threadkeep._context.providers import provider_named
+from threadkeep._internal import internal, log_of, start_turn
 from threadkeep._memory import Memory
 from threadkeep._models.chat import ChatModel
 from threadkeep._models.endpoints import endpoint_for
 from threadkeep._open import locate
 from threadkeep._records import Context
-from threadkeep._session import BUDGET
+from threadkeep._session import BUDGET, Session
 from threadkeep._tools.arguments import TOOLS
 from threadkeep._tools.memory import MemoryTools
 from threadkeep.errors import InputError
@@ -44,7 +45,7 @@ _MISPLACED = {
     "system": "Pass instructions=",
     "stream": "Call stream() or astream()",
     "messages": "Add them to a session of the memory",
-    **dict.fromkeys(["session", "user", "space", "shared", "where"], "Pass it with each call"),
+    **dict.fromkeys(["session", "user", "space", "shared", "where", "temporary"], "Pass it with each call"),
     **dict.fromkeys(
         ["summarizer", "embedder", "tokenizer", "index", "save", "retention", "keep_facts", "telemetry"],
         "Give it to Memory, and pass memory=",
@@ -66,9 +67,11 @@ class Agent:
         memory: A `Memory`, an `AsyncMemory`, or a store to open, which then closes with the agent.
         extractor: Learns facts, as for `Memory`. It goes with a store to open: a `Memory` has its own.
         timezone: The zone of the prompts' dates, likewise.
+        secrets: As for `Memory`, likewise.
         tools: Plain or async functions that the model may call.
         memory_tools: Also give the model `Memory.tools`, bound to the user of each call.
         budget: The most tokens in a prompt; by default 8,000, or 3,000 on Ollama.
+        profile: The most tokens for the standing picture of facts.
         max_steps: The most calls to the model in one turn. The last is told to answer without tools.
         provider: Whose rules the prompt follows, if `model` does not tell.
         base_url: The server, if it is not the provider's usual one.
@@ -85,9 +88,11 @@ class Agent:
         memory: Memory | AsyncMemory | str | os.PathLike[str] = ":memory:",
         extractor: Any = None,
         timezone: str | tzinfo | None = None,
+        secrets: Mode | None = None,
         tools: Iterable[Callable[..., Any]] = (),
         memory_tools: bool = False,
         budget: int | None = None,
+        profile: int | None = None,
         max_steps: int = 10,
         provider: str | None = None,
         base_url: str | None = None,
@@ -98,7 +103,7 @@ class Agent:
         checks.secret(api_key, "api_key")
         endpoint = endpoint_for(model, base_url=checks.optional_identifier(base_url, "base_url"), api_key=api_key)
         provider_named(provider)
-        for name, option in (("extractor", extractor), ("timezone", timezone)):
+        for name, option in (("extractor", extractor), ("timezone", timezone), ("secrets", secrets)):
             if option is not None and isinstance(memory, Memory | AsyncMemory):
                 raise InputError(f"memory is open already, so it cannot take that option. Give {name}= to Memory.")
         usual_budget = OLLAMA_BUDGET if endpoint.provider == "ollama" else BUDGET
@@ -108,12 +113,17 @@ class Agent:
             budget=checks.optional_number(budget, "budget", 1) or usual_budget,
             system=None if instructions is None else checks.text(instructions, "instructions"),
             provider=provider or endpoint.provider,
+            profile=checks.optional_number(profile, "profile"),
             max_steps=checks.number(max_steps, "max_steps", 1),
             options=_request_fields(options),
             model=ChatModel(endpoint, timeout=checks.seconds(timeout, "timeout")),
         )
         given = memory.sync if isinstance(memory, AsyncMemory) else memory
-        self._memory = given if isinstance(given, Memory) else Memory(given, extractor=extractor, timezone=timezone)
+        self._memory = (
+            given
+            if isinstance(given, Memory)
+            else Memory(given, extractor=extractor, timezone=timezone, secrets=secrets or "mask")
+        )
         self._owns_memory = self._memory is not given
         self._learns_on_close = not isinstance(given, Memory) and locate(given).kind != "memory"
 
@@ -130,6 +140,7 @@ class Agent:
         space: str | None = None,
         shared: Sequence[str] | None = None,
         where: Mapping[str, Any] | None = None,
+        temporary: bool = False,
     ) -> str:
         """Take one turn, and return the model's answer. `text` is a string or a list of content parts.
 
@@ -137,11 +148,12 @@ class Agent:
             space: The session's, as for `Memory.session`. The memory tools work in it too.
             shared: Other users, such as a team, whom the prompts and the memory tools read too.
             where: Recall only messages whose metadata has these values.
+            temporary: Read no memory and leave none. The chat goes on only within this process.
 
         Raises:
             ModelError: The model failed, or reached `max_steps`. What was said so far is stored.
         """
-        return "".join(self._pieces(text, TurnScope(session, user, space, shared, where), Answer, Runner()))
+        return "".join(self._pieces(text, TurnScope(session, user, space, shared, where, temporary), Answer, Runner()))
 
     def stream(
         self,
@@ -152,9 +164,10 @@ class Agent:
         space: str | None = None,
         shared: Sequence[str] | None = None,
         where: Mapping[str, Any] | None = None,
+        temporary: bool = False,
     ) -> Generator[str, None, None]:
         """As `run`, but yields all that the model says as it comes. Closing it early keeps the part that came."""
-        return self._pieces(text, TurnScope(session, user, space, shared, where), Delta, Runner())
+        return self._pieces(text, TurnScope(session, user, space, shared, where, temporary), Delta, Runner())
 
     async def arun(
         self,
@@ -165,9 +178,10 @@ class Agent:
         space: str | None = None,
         shared: Sequence[str] | None = None,
         where: Mapping[str, Any] | None = None,
+        temporary: bool = False,
     ) -> str:
         """`run`, awaited. A cancellation keeps the part of the reply that came."""
-        turn = partial(self._pieces, text, TurnScope(session, user, space, shared, where), Answer)
+        turn = partial(self._pieces, text, TurnScope(session, user, space, shared, where, temporary), Answer)
         async with aclosing(in_threads(turn)) as pieces:
             return "".join([piece async for piece in pieces])
 
@@ -180,9 +194,10 @@ class Agent:
         space: str | None = None,
         shared: Sequence[str] | None = None,
         where: Mapping[str, Any] | None = None,
+        temporary: bool = False,
     ) -> AsyncGenerator[str, None]:
         """`stream`, for `async for`."""
-        return in_threads(partial(self._pieces, text, TurnScope(session, user, space, shared, where), Delta))
+        return in_threads(partial(self._pieces, text, TurnScope(session, user, space, shared, where, temporary), Delta))
 
     def close(self) -> None:
         """Release the connections, and the store if the agent opened it. Closing twice does no harm.
@@ -214,7 +229,7 @@ class Agent:
     def _finish_learning(self) -> None:
         """A short program never fills a batch. What is left unread loses nothing: the next run takes it up."""
         is_due, self._learns_on_close = self._learns_on_close, False
-        learner = self._memory._core.learner
+        learner = internal(self._memory).core.learner
         if is_due and learner and (users := learner.users_waiting()):
             wait([start_daemon("flush", partial(learner.catch_up, users))], CLOSING_SECONDS)
 
@@ -239,15 +254,19 @@ class Agent:
         turn = self._turn(scope, Runner())
         return self._loop.context(turn, self._loop.budget_for(turn.session), question=question, preview=True)
 
+    def _session(self, scope: TurnScope) -> Session:
+        return internal(self._memory).handle(scope.session, scope.user, scope.space, scope.temporary)
+
     def _turn(self, scope: TurnScope, runner: Runner) -> TurnHandles:
-        handle = self._memory.session(scope.session, scope.user, space=scope.space)
-        shared = checked_shared(scope.shared, scope.user)
+        handle, shared = self._session(scope), checked_shared(scope.shared, scope.user)
         checked_where(scope.where)  # Before the question is stored.
         bound = None
-        if self._memory_tools:
+        if self._memory_tools and not scope.temporary:
             result_tokens = self._loop.budget_for(handle) // _RESULT_SHARE
-            bound = MemoryTools(self._memory, handle._log.address, result_tokens, space=scope.space, shared=shared)
-        handle._log = handle._log.for_turn()
+            bound = MemoryTools(
+                internal(self._memory), log_of(handle).address, result_tokens, space=scope.space, shared=shared
+            )
+        start_turn(handle)
         return TurnHandles(handle, Toolbox(self._functions, bound), runner, shared, scope.where)
 
 

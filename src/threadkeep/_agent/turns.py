@@ -5,14 +5,17 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
+from time import monotonic
 from typing import Any, NamedTuple
 
 from threadkeep._agent.async_bridge import Runner
-from threadkeep._agent.budgets import LoweredBudgets
 from threadkeep._agent.toolbox import Toolbox
+from threadkeep._base.concurrency import ProcessLock
 from threadkeep._base.messages import Message, text_of
+from threadkeep._base.types import Address
 from threadkeep._codecs.chat.stream import Delta, Joiner, Reply
 from threadkeep._engine.history_sync.exchange import add_question
+from threadkeep._internal import log_of
 from threadkeep._models.chat import ChatModel
 from threadkeep._models.overflow import PromptTooLongError, ShrinkingPrompt, was_truncated
 from threadkeep._records import Context
@@ -20,6 +23,7 @@ from threadkeep._session import Session
 from threadkeep._tools.calls import failure
 from threadkeep.errors import ModelError
 
+LOWERED_SECONDS = 3600.0
 _RETRIES = 4
 _NOT_RUN = "This call was not run."
 _STOPPED = "This call was interrupted. It may or may not have run."
@@ -33,6 +37,7 @@ class TurnScope(NamedTuple):
     space: str | None = None
     shared: Sequence[str] | None = None
     where: Mapping[str, Any] | None = None
+    temporary: bool = False
 
 
 class TurnHandles(NamedTuple):
@@ -51,6 +56,24 @@ class Answer(NamedTuple):
     text: str
 
 
+class _LoweredBudgets:
+    """What a server's refusals have lowered, for one session and a while: the cause may be in it, or may pass."""
+
+    def __init__(self) -> None:
+        self._lock = ProcessLock()
+        self._lowered: dict[Address, tuple[int, float]] = {}  # The budget, and until when.
+
+    def get(self, session: Address, usual: int) -> int:
+        budget, until = self._lowered.get(session, (usual, 0.0))
+        return budget if monotonic() < until else usual
+
+    def lower(self, session: Address, budget: int) -> None:
+        with self._lock:
+            now = monotonic()
+            current = {address: entry for address, entry in self._lowered.items() if now < entry[1]}
+            self._lowered = current | {session: (budget, now + LOWERED_SECONDS)}
+
+
 @dataclass(kw_only=True)
 class AgentLoop:
     """Takes turns with one model, in any session.
@@ -65,13 +88,14 @@ class AgentLoop:
     budget: int
     system: str | None
     provider: str | None
+    profile: int | None
     max_steps: int
     options: dict[str, Any]
     warn: Callable[[str], None] = logging.getLogger("threadkeep").warning
-    _lowered: LoweredBudgets = field(default_factory=LoweredBudgets, init=False)
+    _lowered: _LoweredBudgets = field(default_factory=_LoweredBudgets, init=False)
 
     def budget_for(self, session: Session) -> int:
-        return self._lowered.get(session._log.address, self.budget)
+        return self._lowered.get(log_of(session).address, self.budget)
 
     def take(self, turn: TurnHandles, question: Message) -> Generator[Delta | Answer, None, None]:
         """Yields an empty `Delta` once the question is stored, then the text as it comes, and last the `Answer`.
@@ -79,7 +103,7 @@ class AgentLoop:
         Whatever ends it early (an error, an interrupt, closing the generator), the part of a reply that came is
         stored with `cut_short` in its metadata, and every stored call has a result.
         """
-        add_question(turn.session._log, question)
+        add_question(log_of(turn.session), question)
         yield Delta()
         separator = ""
         for steps_left in reversed(range(self.max_steps)):
@@ -107,7 +131,7 @@ class AgentLoop:
 
     def context(self, turn: TurnHandles, budget: int, **more: Any) -> Context:
         tools = turn.tools.schemas
-        more |= {"shared": turn.shared, "where": turn.where}
+        more |= {"profile": self.profile, "shared": turn.shared, "where": turn.where}
         return turn.session.context(budget=budget, system=self.system, tools=tools, provider=self.provider, **more)
 
     def _step(self, turn: TurnHandles, options: dict[str, Any], separator: str) -> Generator[Delta, None, Reply]:
@@ -132,7 +156,7 @@ class AgentLoop:
         if reply.empty:
             raise self._empty(reply)
         if said_too_long:
-            self._lowered.lower(turn.session._log.address, prompt.budget)
+            self._lowered.lower(log_of(turn.session).address, prompt.budget)
             self.warn(f"The prompt was too long for {endpoint.model}, so the budget is now {prompt.budget:,} tokens.")
         elif prompt.shrunk:
             self.warn(f"{endpoint.host} refused the prompt without a reason, and took a shorter one.")
@@ -153,7 +177,9 @@ class AgentLoop:
             if not (reply := joiner.reply()).empty:
                 metadata = {"cut_short": reply.cut_short} if reply.cut_short else None
                 searchable = not turn.tools.only_consults_memory(reply.message)
-                turn.session.add(reply.message, metadata=metadata, searchable=searchable)
+                turn.session.add(
+                    reply.message, metadata=metadata, searchable=searchable, context=context, usage=reply.usage
+                )
                 if reply.cut_short or not read_to_the_end:
                     self._answer_calls(turn, reply.message.get("tool_calls", []), run=False)
 

@@ -4,7 +4,6 @@ Locks are taken in one order, which every test checks: a session's turn, then a 
 connection, and last a cached value. Nothing is taken, read or written while a cached value's lock is held.
 """
 
-import asyncio
 import os
 import threading
 import time
@@ -13,8 +12,11 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from contextvars import copy_context
 from functools import cache, wraps
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakKeyDictionary, WeakValueDictionary, ref
+
+if TYPE_CHECKING:
+    import asyncio  # It is slow to import, so only the calls that await do so.
 
 R = TypeVar("R")
 _Hook = Callable[[], None]
@@ -58,7 +60,7 @@ def _executor() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(MOST_THREADS, thread_name_prefix="threadkeep-call")
 
 
-_queues: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
+_queues: "WeakValueDictionary[Hashable, asyncio.Lock]" = WeakValueDictionary()
 
 
 async def run_in_thread(call: Callable[[], R], order: Hashable = None) -> R:
@@ -66,6 +68,8 @@ async def run_in_thread(call: Callable[[], R], order: Hashable = None) -> R:
 
     Calls with the same `order` run one at a time, in the order in which they were made.
     """
+    import asyncio
+
     loop = asyncio.get_running_loop()
     key = (loop, order)
     queue = asyncio.Lock() if order is None else _queues.setdefault(key, asyncio.Lock())
@@ -74,8 +78,10 @@ async def run_in_thread(call: Callable[[], R], order: Hashable = None) -> R:
         return await await_despite_cancel(loop.run_in_executor(_executor(), lambda: context.run(call)))
 
 
-async def await_despite_cancel(work: asyncio.Future[R]) -> R:
+async def await_despite_cancel(work: "asyncio.Future[R]") -> R:
     """The result of `work`. A cancellation passes on only when it is done."""
+    import asyncio
+
     try:
         return await asyncio.shield(work)
     finally:

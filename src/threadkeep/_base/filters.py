@@ -1,4 +1,4 @@
-"""What narrows a search, a recall or an erasure: metadata, times and other users to read."""
+"""What narrows a search, a recall or an erasure: spaces, metadata, times and other users to read."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -26,6 +26,16 @@ class TimeFilter(NamedTuple):
 
     def covers(self, at: int) -> bool:
         return (self.after is None or at >= self.after) and (self.before is None or at < self.before)
+
+
+def is_visible(its_space: str | None, *, from_space: str | None) -> bool:
+    """What a space may see: its own messages and facts, and those in no space. Outside spaces, only the latter."""
+    return its_space is None or its_space == from_space
+
+
+def is_selected(its_space: str | None, *, only: str | None) -> bool:
+    """What `space=` selects in a listing, an export or an erasure: that space alone, or with None everything."""
+    return only is None or its_space == only
 
 
 def labels_of(metadata: Mapping[str, Any] | None) -> Iterator[Label]:

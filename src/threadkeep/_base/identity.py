@@ -24,11 +24,9 @@ def frame(message: Message) -> list[object]:
 
 def call_ids(message: Message) -> list[str]:
     """Of the calls that it makes or answers."""
-    return (
-        [message["tool_call_id"]]
-        if message["role"] == "tool"
-        else [call["id"] for call in message.get("tool_calls") or ()]
-    )
+    if message["role"] == "tool":
+        return [message["tool_call_id"]]
+    return [call["id"] for call in message.get("tool_calls") or ()]
 
 
 def media(message: Message) -> list[Message]:

@@ -5,8 +5,6 @@ import io
 import math
 from typing import Any
 
-import imagesize
-
 MEDIA = {
     "image_url": "image",
     "image": "image",
@@ -48,7 +46,7 @@ def media_tokens(part: dict[str, Any]) -> int:
 
 
 def _image_tokens(data: str, detail: object) -> int:
-    """The dearer of the two rules by which models charge, since the model is not known."""
+    """The higher of the two rules by which models charge, since the model is not known."""
     if detail == "low":
         return _BASE_TOKENS
     width, height = _pixels(data)
@@ -62,6 +60,8 @@ def _image_tokens(data: str, detail: object) -> int:
 
 def _pixels(data: str) -> tuple[int, int]:
     """The width and height of an image in base64, bare or in a data URL; -1 if they cannot be read."""
+    import imagesize  # Here, since it is slow to import and most prompts have no image.
+
     start = data.find(",") + 1 if data.startswith("data:") else 0
     try:
         header = base64.b64decode(data[start : start + _HEADER_CHARACTERS])

@@ -26,7 +26,7 @@ _MARKERS = re.compile(
     rf"|(?P<closer>{'|'.join(map(re.escape, _CLOSERS.values()))}|{_FINAL})",
     re.DOTALL | re.MULTILINE,
 )
-_SPOKEN_OF = re.compile(
+_MENTION = re.compile(
     r" (?:tags?|tokens?|markers?|blocks?|is|are|and|or|marks|opens|closes|starts|ends)\b"
     r"| ?(?:标签|标记|標籤|標記)| [是和与]|[是和与] ?(?:[<◁\[]|一[个种])|(?:\.\.\.|…)[<◁\[]"
 )
@@ -38,7 +38,7 @@ _NEAR = 4  # How many characters before a marker those two patterns need.
 def split_reasoning(text: str) -> tuple[str, str]:
     """A reply's reasoning and its answer. Without reasoning, the answer is `text` unchanged.
 
-    A marker in code, or within a sentence, is only being spoken of. Reasoning that opens the reply need not be
+    A marker in code, or within a sentence, is an ordinary mention. Reasoning that opens the reply need not be
     closed, since the reply may have been cut short. Nor need it be opened, since a chat template may have done that.
     """
     if not ("<" in text or "THINK]" in text or "◁" in text or text.startswith("analysis")):  # Every marker has one.
@@ -73,7 +73,7 @@ def split_reasoning(text: str) -> tuple[str, str]:
 
 
 def _opens(marker: re.Match[str], opens_reply: bool) -> bool:
-    if _SPOKEN_OF.match(marker.string, marker.end()):
+    if _MENTION.match(marker.string, marker.end()):
         return False
     return opens_reply or _follows(_BETWEEN_SENTENCES, marker)
 
@@ -81,7 +81,7 @@ def _opens(marker: re.Match[str], opens_reply: bool) -> bool:
 def _closes(marker: re.Match[str], opens_reply: bool) -> bool:
     """Whether a closer that nothing opened ends reasoning."""
     text = marker.string
-    if _SPOKEN_OF.match(text, marker.end()):
+    if _MENTION.match(text, marker.end()):
         return False
     if opens_reply or _follows(_BETWEEN_SENTENCES, marker) or _follows(_AFTER_A_WORD, marker):
         return True

@@ -40,6 +40,11 @@ def cl100k(text: str) -> int:
     return len(_cl100k()(text)) if len(text) <= _LONGEST_PIECE else _in_pieces(text, cl100k)
 
 
+def estimate(text: str) -> int:
+    """A count that errs high, for a process that has no time to load a tokenizer."""
+    return (len(text.encode(errors="replace")) + 2) // 3
+
+
 def _in_pieces(text: str, count: Count) -> int:
     total = start = 0
     count = lru_cache(maxsize=1)(count)  # The pieces of a long run, as of spaces, are all the same.
@@ -53,8 +58,8 @@ def _in_pieces(text: str, count: Count) -> int:
 
 def counter(tokenizer: Any) -> Count:
     """The counting function for a `tokenizer=` option."""
-    if tokenizer is None or tokenizer == "cl100k_base":
-        return cl100k
+    if tokenizer is None or tokenizer == "cl100k_base" or tokenizer is estimate:
+        return estimate if tokenizer is estimate else cl100k
     count = _explaining(tokenizer) if isinstance(tokenizer, str) else _counter_from_object(tokenizer)
     sample = count("Hi 你好")
     if type(sample) is not int or sample < 0:

@@ -9,10 +9,11 @@ from enum import IntEnum
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from threadkeep._base import blocks
+from threadkeep._base import blocks, checks
 from threadkeep._base.checks import short_repr
 from threadkeep._base.json import to_bytes
 from threadkeep._base.messages import Message
+from threadkeep._base.secrets import redacted
 from threadkeep.errors import InputError
 
 END = 2**63 - 1
@@ -32,6 +33,18 @@ def to_micros(moment: datetime) -> int:
 
 def from_micros(micros: int) -> datetime:
     return _UNIX_EPOCH + micros * _MICROSECOND
+
+
+def to_iso(micros: int) -> str:
+    return from_micros(micros).isoformat()
+
+
+def from_iso(value: Any) -> int:
+    try:
+        moment = datetime.fromisoformat(value)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"the time {short_repr(value)} is not in ISO 8601 form") from error
+    return to_micros(checks.moment(moment, "the time"))
 
 
 def utc_offset_of(moment: datetime | None) -> int | None:
@@ -119,6 +132,7 @@ class Row:
         copy_of: The id of the entry whose place it took, when a client rewrote its history.
         quotes: The ids of the entries and facts whose text it holds, as a memory tool's result does.
         dismissed: The spans of its text that are kept out of recall.
+        restored: The spans that its user has put back into recall, whatever they asked to have forgotten.
         record: For a reply, what its prompt held, as ids and numbers.
     """
 
@@ -136,6 +150,7 @@ class Row:
     copy_of: int | None = None
     quotes: tuple[int, ...] = ()
     dismissed: tuple[tuple[int, int], ...] = ()
+    restored: tuple[tuple[int, int], ...] = ()
     record: dict[str, Any] | None = None
     id: int = 0
     session_pk: int = 0
@@ -156,6 +171,15 @@ class Row:
         if self.format == blocks.FORMAT or blocks.is_anthropic(message):
             self.given, self.message = message, blocks.as_one(blocks.chat_messages(message))
 
+    def redact(self) -> None:
+        """Mask its secrets for good."""
+        if self.message and not self.memo.get("is_redacted"):
+            if (message := redacted(self.stored)) != self.stored:
+                self.given, self.tokens, self.memo = None, 0, {}
+                self.set_message(message)
+            self.original, self.metadata = redacted(self.original), redacted(self.metadata)
+            self.memo["is_redacted"] = True
+
     @property
     def stored(self) -> Message:
         """The message as it was given."""
@@ -168,7 +192,7 @@ class Row:
 
 
 class Branch(NamedTuple):
-    """One line of a session's talk: its entries from the id `first` on, but for those between the ids of any gap."""
+    """One branch of a session: its entries from the id `first` on, except those between the ids of any gap."""
 
     first: int = 0
     gaps: tuple[tuple[int, int], ...] = ()

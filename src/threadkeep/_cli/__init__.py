@@ -1,5 +1,6 @@
 """The `threadkeep` command."""
 
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -22,6 +23,10 @@ _COMMANDS = {
     "remember": "facts",
     "facts": "facts",
     "learn": "learn",
+    "dismiss": "controls",
+    "pause": "controls",
+    "resume": "controls",
+    "spending": "controls",
     "forget": "forget",
     "import": "transfer",
     "export": "transfer",
@@ -30,6 +35,8 @@ _COMMANDS = {
     "serve": "serve",
     "token": "token",
     "mcp": "mcp",
+    "connect": "connect",
+    "hook": "connect",
 }
 
 
@@ -61,7 +68,9 @@ def cli() -> None:
 def main() -> None:
     spell_out_unencodable()
     try:
-        load_dotenv(".env", encoding="utf-8-sig")
+        # These two run in any repository, whose `.env` must not choose where a coding agent's memory goes.
+        if sys.argv[1:2] != ["connect"] and "--project" not in sys.argv:
+            load_dotenv(".env", encoding="utf-8-sig")
     except (UnicodeError, ValueError, OSError) as error:
         raise SystemExit(f"Error: Cannot read .env: {error}. Save it as UTF-8 text.") from error
     cli(prog_name="threadkeep")

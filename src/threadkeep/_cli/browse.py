@@ -13,6 +13,7 @@ from threadkeep._cli.options import option
 from threadkeep._cli.spaces import note_unread_spaces
 from threadkeep._cli.stores import open_existing
 from threadkeep._context.providers import FORMATS
+from threadkeep._internal import internal
 from threadkeep._memory import Memory, in_utc
 from threadkeep._session import Session
 from threadkeep.errors import InputError
@@ -31,7 +32,9 @@ def users(store: str, timezone: str | None, as_json: bool) -> None:
         if as_json:
             display.print_json(names)
         elif names:
-            display.show_users(display.console(), ((name, memory.sessions(name), memory._zone(name)) for name in names))
+            display.show_users(
+                display.console(), ((name, memory.sessions(name), internal(memory).zone(name)) for name in names)
+            )
         else:
             click.echo("No users. `threadkeep sessions` lists the anonymous sessions.", err=True)
 
@@ -45,7 +48,7 @@ def users(store: str, timezone: str | None, as_json: bool) -> None:
 def sessions(store: str, user: str | None, space: str | None, timezone: str | None, as_json: bool) -> None:
     """List a user's sessions, or the anonymous ones, newest first."""
     with open_existing(store, timezone=timezone) as memory:
-        infos, zone = memory.sessions(user, space=space), memory._zone(user)
+        infos, zone = memory.sessions(user, space=space), internal(memory).zone(user)
     if as_json:
         display.print_json(infos)
     elif infos:
@@ -68,7 +71,7 @@ def show(
     """Print a session's messages, oldest first."""
     with open_existing(store, timezone=timezone) as memory:
         chat = _require_stored(memory.session(session, user, space=space))
-        entries, info, zone = chat.entries(before=END, limit=last), chat.info(), memory._zone(user, session)
+        entries, info, zone = chat.entries(before=END, limit=last), chat.info(), internal(memory).zone(user, session)
     if as_json:
         display.print_json(entries)
     elif entries:
@@ -117,7 +120,7 @@ def search(
             _require_stored(memory.session(session, user, space=space))
         elif user is not None:
             note_unread_spaces(memory, user, space)
-        hits = memory._search(query, user=user, session=session, space=space, **search_options)
+        hits = internal(memory).search(query, user=user, session=session, space=space, **search_options)
         if not hits and not memory.sessions(user):
             click.echo(_no_sessions(user), err=True)
     if as_json:
@@ -148,6 +151,7 @@ def search(
     metavar="TOKENS",
     help="The most tokens for recall: by default up to a third of the budget, and 2,000. 0 turns it off.",
 )
+@options.profile
 @option("--max-hits", type=click.IntRange(0), metavar="N", help="The most messages to recall.")
 @option("--session-only", is_flag=True, help="Recall from this session and not from the user's others.")
 @options.now
@@ -182,7 +186,7 @@ def context(
         elif chat.info() is None:
             click.echo(f"Session {session!r} is new.", err=True)
         built = chat.context(question, tools=schemas, preview=True, **context_options)
-        zone = getattr(context_options["now"], "tzinfo", None) or memory._zone(user, session)
+        zone = getattr(context_options["now"], "tzinfo", None) or internal(memory).zone(user, session)
     if as_json:
         display.print_json(built)
     else:

@@ -16,6 +16,7 @@ from threadkeep._base.json import to_json
 from threadkeep._base.messages import Message, searchable_text, speaker
 from threadkeep._cli.reasons import why_recalled
 from threadkeep._cli.terminal import one_line, printable, spell_out_unencodable
+from threadkeep._facts.picture import HEADINGS, grouped
 from threadkeep._recall.quote import quoted, source_label
 from threadkeep._records import Context, Entry, Fact, Hit, SessionInfo
 
@@ -134,13 +135,16 @@ def show_entries(console: Console, entries: Iterable[Entry], zone: tzinfo, space
 
 
 def show_facts(console: Console, facts: Sequence[Fact], zone: tzinfo, *, searched: bool = False) -> None:
-    """Each fact with its date, and under a learned one the user's words and the ids of its sources."""
+    """By kind, each with its date, and under a learned one its quote and the ids of its sources."""
     if not facts:
         console.print("No fact matches." if searched else "No facts yet.")
         return
     table = grid()
-    for fact in facts:
-        notes = [_day(fact.at, zone)]
+    groups = [(None, facts)] if searched or not any(fact.kind for fact in facts) else grouped(facts)
+    for kind, fact in ((kind if n == 0 else None, fact) for kind, group in groups for n, fact in enumerate(group)):
+        if kind:
+            table.add_row("", Text(HEADINGS[kind], "bold"))
+        notes = [_day(fact.at, zone), *["private"] * fact.private, *["the assistant's words"] * fact.by_assistant]
         if fact.superseded_at:
             notes.append(f"superseded {_day(fact.superseded_at, zone)}")
         if fact.expires_at:

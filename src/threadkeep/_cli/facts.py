@@ -7,6 +7,7 @@ from threadkeep._base.checks import short_repr
 from threadkeep._cli import display, options
 from threadkeep._cli.spaces import note_unread_spaces
 from threadkeep._cli.stores import open_existing
+from threadkeep._internal import internal
 
 
 @click.command()
@@ -37,7 +38,7 @@ def remembered(fact: Fact) -> str:
 def facts(
     query: str | None, store: str, user: str, space: str | None, superseded: bool, timezone: str | None, as_json: bool
 ) -> None:
-    """List a user's facts, oldest first, or those that match QUERY, best first.
+    """List a user's facts, by kind, or those that match QUERY, best first.
 
     Under a learned fact are the user's words, and the ids of the messages that it came from. --space adds that
     space's facts to those in none.
@@ -45,7 +46,7 @@ def facts(
     with open_existing(store, timezone=timezone) as memory:
         found = memory.facts(user=user, superseded=superseded, query=query, space=space)
         note_unread_spaces(memory, user, space)
-        zone = memory._zone(user)
+        zone = internal(memory).zone(user)
     if as_json:
         display.print_json(found)
     else:

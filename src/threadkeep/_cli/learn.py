@@ -14,7 +14,8 @@ from threadkeep._cli.display import counted, progress_bar, spent
 from threadkeep._cli.spaces import every_fact
 from threadkeep._cli.stores import open_existing
 from threadkeep._cli.terminal import INTERRUPTED, printable
-from threadkeep._engine.derived.facts.learner import FactLearner
+from threadkeep._engine.facts.learner import FactLearner
+from threadkeep._internal import internal
 from threadkeep._records import Fact
 from threadkeep.errors import InputError
 
@@ -27,8 +28,11 @@ _FRUITLESS_ROUNDS = 6  # Each failure halves the batch, so this many get past on
 @options.option("--user", help="Only this user. Without it, every user.")
 @options.option("--dry-run", is_flag=True, help="Print the estimate, and call no model.")
 @options.option("--yes", is_flag=True, help="Do not ask first.")
+@click.option("--afresh", is_flag=True, help="Drop what was learned, and read every message again.")
 @options.timezone
-def learn(extractor: str, store: str, user: str | None, dry_run: bool, yes: bool, timezone: str | None) -> None:
+def learn(
+    extractor: str, store: str, user: str | None, afresh: bool, dry_run: bool, yes: bool, timezone: str | None
+) -> None:
     """Learn facts from the messages that no extractor has read, as after an import.
 
     It tells how many calls that will take, and asks first. After Ctrl-C or a failure, the next run goes on where this
@@ -37,12 +41,13 @@ def learn(extractor: str, store: str, user: str | None, dry_run: bool, yes: bool
     It reads every space, each on its own, and a fact stays in the space where it was said.
     """
     with open_existing(store, extractor=extractor, timezone=timezone) as memory:
-        learner = memory._core.learner
+        learner = internal(memory).core.learner
         assert learner is not None
         if user is not None and identifier(user, "--user") not in memory.users():
             raise InputError(f"There is no user {short_repr(user)}. `threadkeep users` lists the users.")
-        users = [each for each in learner.users_behind() if user in (None, each.user)]
-        messages, calls = learner.estimate(users)
+        due = map(Address, memory.users()) if afresh else learner.users_behind()
+        users = [each for each in due if user in (None, each.user)]
+        messages, calls = learner.estimate(users, afresh=afresh)
         if not messages:
             click.echo(
                 "No user has unread messages." if user is None else f"{short_repr(user)} has no unread messages."
@@ -56,6 +61,8 @@ def learn(extractor: str, store: str, user: str | None, dry_run: bool, yes: bool
             return
         if not yes:
             click.confirm(f"Send them to {printable(extractor)}?", abort=True, err=True)
+        if afresh:
+            learner.start_again(users)
         try:
             failures = _read(learner, users, messages)
         except KeyboardInterrupt:

@@ -8,6 +8,7 @@ from threadkeep._cli import display, options
 from threadkeep._cli.stores import open_existing
 from threadkeep._cli.terminal import printable
 from threadkeep._engine import integrity
+from threadkeep._internal import internal
 
 
 @click.command()
@@ -35,7 +36,7 @@ def check(store: str, embedder: str | None, index: str | None, as_json: bool) ->
     The log itself is never changed. Vectors are checked with --embedder. The exit status is 1 if a problem remains.
     """
     with open_existing(store, embedder=embedder, index=index) as memory, display.progress_bar("Checking") as progress:
-        found = integrity.check(memory._core, progress)
+        found = integrity.check(internal(memory).core, progress)
     if as_json:
         display.print_json(found)
     else:

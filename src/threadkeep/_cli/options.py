@@ -122,7 +122,19 @@ tokenizer = option("--tokenizer", help="Count tokens with cl100k_base (the defau
 summarizer = option("--summarizer", metavar="MODEL", help="Have this model keep a summary of what leaves the prompt.")
 extractor = option("--extractor", metavar="MODEL", help="Have this model learn facts from what users say.")
 embedder = option(
-    "--embedder", help="Recall by meaning too: openai:MODEL, dashscope:MODEL, ollama:MODEL or local:REPO."
+    "--embedder", help="Understand more: local, or else openai:MODEL, dashscope:MODEL, ollama:MODEL or local:REPO."
+)
+secrets = option(
+    "--secrets",
+    type=click.Choice(["mask", "redact", "send"]),
+    default="mask",
+    help="Mask keys and passwords outside their own window, keep them out of the store, or leave them.",
+)
+profile = option(
+    "--profile",
+    type=click.IntRange(0),
+    metavar="TOKENS",
+    help="The most tokens for the profile: the learned facts that every prompt has.",
 )
 index = option("--index", help="Where vectors live, if not in the store: milvus:FILE_OR_URI or chroma:FOLDER_OR_URL.")
 save = option(

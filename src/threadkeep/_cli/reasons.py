@@ -4,53 +4,38 @@ from threadkeep._records import Hit
 
 SOURCES = {
     "standing_wish": "standing wish",
-    "fact": "learned fact",
-    "about_user": "about the user",
+    "standing_rule": "rule of the work",
+    "ending": "ends an earlier statement",
+    "context": "says what another is about",
     "last_conversation": "last conversation",
     "step": "needed by a step",
 }
 
-SIGNALS = {
-    "words": "shared words",
-    "rare_word": "rare word",
-    "first_mention": "first mention",
-    "passage": "nearby words",
-    "answer": "answers a match",
-    "sequel": "follows a match",
-    "sitting": "its conversation",
-    "topic": "same topic",
-    "second_hop": "linked to a match",
-    "same_subject": "same subject",
-    "speaker": "named speaker",
-    "role": "who said it",
-    "period": "said at that time",
-    "names_period": "mentions that time",
-    "gives_time": "gives a time",
-    "gives_number": "gives a number",
-    "first_person": "first person",
-    "opens_sitting": "opens a conversation",
-    "new_words": "new words",
-    "length": "length",
-    "recency": "recent",
-    "meaning": "close in meaning",
-    "paraphrase": "in other words",
-    "meaning_around": "nearby meaning",
-    "fullest_match": "has most of the words",
-    "nearest_meaning": "nearest in meaning",
-    "within_period": "within that time",
-    "correction": "later correction",
-    "exact_match": "exact phrase",
+MATCHES = {
+    "shared words": ("words", "best_words", "all_words", "coverage", "rare_word"),
+    "first mention": ("first_mention",),
+    "nearby words": ("passage",),
+    "answers a match": ("answer",),
+    "follows a match": ("sequel",),
+    "its conversation": ("episode",),
+    "linked to a match": ("second_hop",),
+    "same subject": ("same_subject",),
+    "said at that time": ("period",),
+    "mentions that time": ("names_period",),
+    "gives a time": ("gives_time",),
+    "gives a number": ("gives_number",),
+    "close by the embedder": ("embedder",),
+    "exact phrase": ("exact_match",),
 }
+"""The signals behind each phrase. Those for meaning favour nearly every hit, so they tell least about one."""
 
-# These favour a kind of message whatever is asked, so they do not say why one matched this request.
-_OF_ANY_REQUEST = {"role", "first_person", "opens_sitting", "new_words", "length", "recency"}
+_STRONG = 1.0  # In log-odds.
 
 
 def why_recalled(hit: Hit) -> str:
-    """The hit's source. For a match, also its strongest signal."""
-    for name, words in SOURCES.items():
-        if name in hit.reasons:
-            return words
-    signals = [name for name, share in hit.reasons.items() if name in SIGNALS and share > 0]
-    strongest = max(signals, key=lambda name: (name not in _OF_ANY_REQUEST, hit.reasons[name]), default=None)
-    return f"match: {SIGNALS[strongest]}" if strongest else "match"
+    """The hit's source. For a match, also its strongest kind of signal."""
+    if source := next((words for name, words in SOURCES.items() if name in hit.reasons), None):
+        return source
+    shares = {words: sum(hit.reasons.get(name, 0) for name in names) for words, names in MATCHES.items()}
+    strongest = max(shares, key=shares.__getitem__)
+    return f"match: {strongest if shares[strongest] >= _STRONG else 'close in meaning'}"

@@ -10,11 +10,13 @@ from threadkeep import Memory
 from threadkeep._base.checks import needs, short_repr
 from threadkeep._cli import options
 from threadkeep._models.endpoints import checked_url
-from threadkeep._open import Location, locate
+from threadkeep._open import locate
 from threadkeep._server.clients import CLIENTS, Sources, checked_source
 from threadkeep._server.settings import Settings
+from threadkeep._session import BUDGET
 from threadkeep.errors import InputError
 
+_CODING_BUDGET = 100_000  # Their own instructions and tools take more than the usual budget.
 _OLLAMA_CONTEXT = 4096
 _OLLAMA_WARNING = (
     "Ollama may read only 4,096 tokens, and drops the rest in silence. "
@@ -25,7 +27,12 @@ _OLLAMA_WARNING = (
 @click.command()
 @options.store
 @options.option("--upstream", metavar="URL", help="The model server's base URL, such as http://localhost:11434/v1.")
-@options.budget
+@options.option(
+    "--budget",
+    type=click.IntRange(1),
+    metavar="TOKENS",
+    help=f"The most tokens in a prompt: by default {BUDGET}, or {_CODING_BUDGET} for a coding agent's --client.",
+)
 @options.provider
 @options.option("--host", default="127.0.0.1", help="The address to listen on. Beyond loopback it needs --token.")
 @options.option("--port", type=click.IntRange(1, 65535), default=8000, help="The port to listen on.")
@@ -47,6 +54,7 @@ _OLLAMA_WARNING = (
 @options.extractor
 @options.embedder
 @options.index
+@options.secrets
 @options.save
 @options.timezone
 @options.option("--retention", type=click.FloatRange(0, min_open=True), metavar="DAYS", help="Erase what is older.")
@@ -54,7 +62,7 @@ _OLLAMA_WARNING = (
 @options.option("--telemetry", is_flag=True, help="Export spans and metrics by OTLP, as the OTEL_ variables say.")
 def serve(
     upstream: str | None,
-    budget: int,
+    budget: int | None,
     provider: str | None,
     host: str,
     port: int,
@@ -82,6 +90,7 @@ def serve(
     if origins and token is None:
         raise InputError("--allow-origin would open every user's memory to that page. Set --token too.")
     preset = CLIENTS[client] if client else Sources()
+    budget = budget or (_CODING_BUDGET if client in ("claude-code", "codex") else BUDGET)
     settings = Settings(
         budget=budget,
         provider=provider,
@@ -90,7 +99,7 @@ def serve(
         user_from=checked_source(user_from, "--user-from") or preset.user,
         session_from=checked_source(session_from, "--session-from") or preset.session,
         origins=[_origin(origin) for origin in origins],
-        store=_absolute(locate(memory_options["store"])),
+        store=locate(memory_options["store"]).absolute(),
     )
     if memory_options["telemetry"]:
         with needs("telemetry"):
@@ -102,13 +111,6 @@ def serve(
     if provider == "ollama" and budget > _OLLAMA_CONTEXT:
         click.echo(_OLLAMA_WARNING, err=True)
     run(memory_options, settings, host=host, port=port, workers=workers)
-
-
-def _absolute(store: Location) -> str | None:
-    """The store as a `--store` that works from any folder."""
-    if store.path is None:  # A database's URL may hold a password.
-        return ":memory:" if store.kind == "memory" else None
-    return ("jsonl:" if store.kind == "jsonl" else "") + str(store.path.expanduser().absolute())
 
 
 def _base_url(upstream: str) -> str:

@@ -4,7 +4,7 @@ import click
 
 from threadkeep._base.checks import identifier, short_repr
 from threadkeep._base.types import Address
-from threadkeep._engine.session_log import SessionLog
+from threadkeep._internal import internal
 from threadkeep._memory import Memory
 from threadkeep._records import Fact
 
@@ -12,13 +12,13 @@ _MOST_NAMED = 5
 
 
 def spaces_of(memory: Memory, user: str) -> list[str]:
-    with SessionLog(memory._core, Address(identifier(user, "user"))).reading() as reader:
+    with internal(memory).log(Address(identifier(user, "user"))).reading() as reader:
         return reader.spaces()
 
 
 def every_fact(memory: Memory, user: str) -> list[Fact]:
     """In all the user's spaces, with those that were superseded."""
-    with SessionLog(memory._core, Address(identifier(user, "user"))).reading() as reader:
+    with internal(memory).log(Address(identifier(user, "user"))).reading() as reader:
         return reader.facts(superseded=True)
 
 

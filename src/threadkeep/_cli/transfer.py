@@ -32,12 +32,13 @@ def import_file(
 ) -> None:
     """Add the conversations in FILE, and none twice.
 
-    FILE is an export of ChatGPT, Claude, DeepSeek or LibreChat (zipped or not), OpenAI messages, fine-tuning JSONL, a
-    LangChain or LlamaIndex history, ShareGPT, or threadkeep's own JSONL. mem0's memories become facts. The exit status
-    is 1 if a fault kept any conversation or memory out, or if nothing in the file could be used.
+    FILE is an export of ChatGPT, Claude, DeepSeek, LibreChat or Open WebUI (zipped or not), a log of Claude Code or
+    Codex, OpenAI messages, fine-tuning JSONL, a LangChain or LlamaIndex history, ShareGPT, mem0's memories, or
+    threadkeep's own JSONL. The exit status is 1 if a fault kept anything out.
     """
     with Memory(store) as memory, progress_bar("Importing") as progress:
         report = memory.import_file(file, user=user, session=session, space=space, progress=progress)
+        memory.flush()
     if as_json:
         print_json(report)
     else:

@@ -34,6 +34,17 @@ def tool_call(id: str, name: Any, arguments: Any) -> Record:
     return {"id": id, "type": "function", "function": {"name": name, "arguments": arguments}}
 
 
+def inline_part(kind: str, media_type: str, data: str, filename: str | None) -> Record:
+    """The Chat part for media in base64. Any `kind` but image, video and audio makes a file."""
+    url = f"data:{media_type};base64,{data}"
+    if kind in ("image", "video"):
+        return {"type": f"{kind}_url", f"{kind}_url": {"url": url}}
+    if kind == "audio":
+        subtype = media_type.rpartition("/")[2].removeprefix("x-")
+        return {"type": "input_audio", "input_audio": {"data": data, "format": "mp3" if subtype == "mpeg" else subtype}}
+    return {"type": "file", "file": {"file_data": url, "filename": filename or "attachment"}}
+
+
 def legacy_call(legacy: Record) -> Record:
     """A `function_call` of 2023, which has no id: its result is matched by name."""
     return tool_call(f"call_{legacy.get('name')}", legacy.get("name"), legacy.get("arguments"))

@@ -7,7 +7,7 @@ from threadkeep._base.json import clone, json_copy, parsed_arguments
 from threadkeep._base.messages import REASONING_TEXT, Message, call_parts, check_message
 from threadkeep._base.tokens import Count
 from threadkeep._base.types import Row
-from threadkeep._codecs.fields import Record, expect, legacy_call, part, records, tool_call
+from threadkeep._codecs.fields import Record, expect, inline_part, legacy_call, part, records, tool_call
 from threadkeep._codecs.protocol import SourcedMessage, SourcedPrompt
 from threadkeep.errors import InputError
 
@@ -142,16 +142,12 @@ def _media(block: Record) -> Record | None:
     """The Chat part for one of LangChain's standard image, video, audio or file blocks, where Chat has one."""
     kind, mime = block.get("type"), block.get("mime_type") or block.get("mimeType")
     data = block.get("base64") or block.get("data")
-    inline = data and mime and f"data:{mime};base64,{data}"
-    if kind in ("image", "video") and (url := block.get("url") or inline):
-        return {"type": f"{kind}_url", f"{kind}_url": {"url": url}}
-    if kind == "audio" and inline:
-        subtype = str(mime).rpartition("/")[2].removeprefix("x-")
-        return {"type": "input_audio", "input_audio": {"data": data, "format": "mp3" if subtype == "mpeg" else subtype}}
-    if kind == "file" and inline:
+    if kind in ("image", "video") and block.get("url"):
+        return {"type": f"{kind}_url", f"{kind}_url": {"url": block["url"]}}
+    if kind in ("image", "video", "audio", "file") and data and mime:
         holders = (each for each in (block, block.get("extras"), block.get("metadata")) if isinstance(each, dict))
-        name = next((each["filename"] for each in holders if each.get("filename")), "attachment")
-        return {"type": "file", "file": {"file_data": inline, "filename": name}}
+        name = next((each["filename"] for each in holders if each.get("filename")), None)
+        return inline_part(kind, str(mime), data, name)
     if kind == "file" and (file_id := block.get("id" if block.get("source_type") == "id" else "file_id")):
         return {"type": "file", "file": {"file_id": file_id}}
     return None

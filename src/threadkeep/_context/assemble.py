@@ -4,6 +4,7 @@ from bisect import bisect_left
 from dataclasses import dataclass, replace
 
 from threadkeep._base.tokens import PER_PROMPT
+from threadkeep._base.types import END
 from threadkeep._context.fit import clip_turn, fewest_steps, smallest, without_thinking
 from threadkeep._context.legalize import legalize
 from threadkeep._context.missing import with_missing_steps
@@ -45,7 +46,8 @@ class Assembler:
     def system_message_alone(self, history: History) -> Prompt:
         """The prompt of a session that has no user or assistant message."""
         options = self._options
-        for system_message in (compose(options, history, "", free_tokens(options)), SystemMessage([options.system])):
+        composed, picture = compose(options, history, free_tokens(options))
+        for system_message in (replace(composed, facts=picture.sent(END, (), ())), SystemMessage([options.system])):
             prompt = self._prompt(Layout(system_message, None, "", [], [], NOTHING))
             if prompt.tokens <= options.budget:
                 return prompt
@@ -106,7 +108,7 @@ class Assembler:
         return self._prompt(replace(layout, turn=[question, *bare[:stale], *steps[stale:]]))
 
     def _prompt(self, layout: Layout) -> Prompt:
-        preface = "\n".join(filter(None, [layout.relevant_facts_text, layout.quotation.text]))
+        preface = "\n".join(filter(None, [layout.system_message.facts.riding_text, layout.quotation.text]))
         system, units = layout.system_text, layout.earlier + layout.turn
         units = with_missing_steps(units) if layout.marks_missing_steps else units
         units = layout.pins.added_to(units) if layout.pins else units
@@ -120,7 +122,8 @@ class Assembler:
 
     def _with_recall_in_its_room(self, layout: Layout) -> Prompt:
         """Recall is packed by recorded sizes, which can fall short of the exact count."""
-        prompt, room = self._prompt(layout), layout.recall_room + layout.system_message.relevant_reserve
+        riding = layout.system_message.facts.riding_text
+        prompt, room = self._prompt(layout), layout.recall_room + (self._options.count(riding) if riding else 0)
         while not layout.quotation.is_empty and (over := prompt.preface_tokens + prompt.wish_tokens - room) > 0:
             layout = replace(layout, quotation=layout.quotation.within(layout.quotation.tokens - over))
             prompt = self._prompt(layout)
@@ -152,4 +155,4 @@ class Assembler:
 def _prefix(layout: Layout, units: list[Unit]) -> tuple[object, ...]:
     """All that a prompt with these units sends."""
     sent = [(unit.items, unit.gap_mark, unit.missing) for unit in units]
-    return layout.system_text, layout.relevant_facts_text, layout.quotation.text, sent
+    return layout.system_text, layout.system_message.facts.riding_text, layout.quotation.text, sent

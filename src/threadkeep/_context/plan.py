@@ -2,14 +2,13 @@
 
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import MappingProxyType
 from typing import NamedTuple
 
 from threadkeep._base.json import dumps
 from threadkeep._base.lazy import cached_property
-from threadkeep._base.messages import text_of
-from threadkeep._base.tokens import PER_PROMPT
+from threadkeep._base.tokens import PER_MESSAGE, PER_PROMPT
 from threadkeep._base.types import END, Summary
 from threadkeep._context.condense.window import Condensed, Condenser, Limits, is_crowded
 from threadkeep._context.fit import drop_steps, last_exchange, question_beside_steps
@@ -18,9 +17,10 @@ from threadkeep._context.options import History, PromptOptions
 from threadkeep._context.pins import Pins
 from threadkeep._context.summaries import choose_summary, summary_before, summary_cut
 from threadkeep._context.system_message import SystemMessage, compose, summary_frame, summary_text, system_tokens
-from threadkeep._context.units import Unit
+from threadkeep._context.units import INVENTED, Unit
 from threadkeep._context.window import Size, UnitSequence, size_of, stepped_start
-from threadkeep._recall.quote import NOTHING, Quotation, facts_text
+from threadkeep._facts.picture import NO_FACTS_SENT, SentFacts
+from threadkeep._recall.quote import NOTHING, Quotation
 from threadkeep._records import Fact, Hit
 
 NO_MARGIN = Size(0, 0)
@@ -40,11 +40,13 @@ class Recalled(NamedTuple):
     """What recall found for a slot. The window may not start before `least_start`, or it would repeat the quotes.
 
     `for_steps` has what each of `Plan.recent_steps` found among the entries before it, best first, by the step's id.
+    `facts` has those of `Picture.left_out` that the request bears on, best first.
     """
 
     quotation: Quotation = NOTHING
     least_start: int = 0
     for_steps: Mapping[int, Sequence[Hit]] = MappingProxyType({})
+    facts: Sequence[Fact] = ()
 
 
 @dataclass
@@ -66,15 +68,6 @@ class Layout:
     @property
     def system_text(self) -> str:
         return self.system_message.text(self.quotation.wishes_text, self.summary_text)
-
-    @property
-    def relevant_facts(self) -> list[Fact]:
-        """Those that go before the request: the remembered, and then the learned."""
-        return self.system_message.relevant_facts + self.quotation.sent_facts
-
-    @property
-    def relevant_facts_text(self) -> str:
-        return facts_text(self.relevant_facts, self.system_message.now or self.quotation.now)
 
 
 class _Window(NamedTuple):
@@ -115,9 +108,10 @@ class Plan:
         question = self.turn[0]
         owed_to_turn = min(size_of(self.turn).tokens, max(free // 4, min(question.tokens, free // 2)))
 
-        self._system_message = compose(options, history, text_of(question.items[0].message), free - owed_to_turn)
+        self._system_message, self.picture = compose(options, history, free - owed_to_turn)
         added = system_tokens(self._system_message.text(), count) - system_tokens(options.system, count)
-        self._free = free - added - self._system_message.relevant_reserve
+        added += PER_MESSAGE if self.picture.tokens and not self._system_message.text() else 0
+        self._free = free - added - self.picture.tokens
 
         if history.pins:
             for_pins = Size(min(options.budget // 3, self._free - owed_to_turn), options.max_messages // 2)
@@ -141,9 +135,14 @@ class Plan:
         return not self.history.units[-1].is_user
 
     @property
-    def core_facts(self) -> list[Fact]:
-        """The learned facts in the system message."""
-        return [fact for fact in self._system_message.facts if fact.sources and not fact.shared_by]
+    def question(self) -> Unit:
+        return self.history.units[self._sequence.question]
+
+    def facts_beside(self, window: Sequence[Unit], bearing: Sequence[Fact]) -> SentFacts:
+        if not self.picture.tokens:
+            return NO_FACTS_SENT
+        whole = {entry for unit in window for item in unit.items if not item.edit for entry in item.sources}
+        return self.picture.sent(next((unit.id for unit in window if unit.id != INVENTED), END), whole, bearing)
 
     def recall_slot(self) -> RecallSlot | None:
         """None if there is no room for recall, or nothing out of sight. It is the same at each step of a tool loop."""
@@ -180,7 +179,7 @@ class Plan:
             window = self._window(reserve, margin, recalled)
         text = summary_text(window.summary, self._for_summary, options.count)
         return Layout(
-            self._system_message,
+            replace(self._system_message, facts=self.facts_beside(window.earlier + window.turn, recalled.facts)),
             window.summary,
             text,
             window.earlier,

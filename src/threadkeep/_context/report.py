@@ -16,7 +16,6 @@ from threadkeep._context.options import PromptOptions
 from threadkeep._context.plan import Layout
 from threadkeep._context.system_message import system_tokens
 from threadkeep._context.units import Item
-from threadkeep._recall.quote import facts_text
 from threadkeep._records import Context
 
 _JUDGEMENTS = {
@@ -30,10 +29,11 @@ _STEP_RECALL = " A tool step met a problem, and recalled from steps that are out
 
 
 class BuiltPrompt(NamedTuple):
-    """A `Context`, and the item behind each of its messages."""
+    """A `Context`, the item behind each of its messages, and the parts that it was made from."""
 
     context: Context
     items: list[Item]
+    layout: Layout
 
 
 def report(
@@ -46,8 +46,10 @@ def report(
     window = sorted({entry for item in items for entry in item.sources if entry != END}.union(system_message.sent))
     clipped = [None if entry == END else entry for item in items if item.clipped for entry in item.sources]
     stubbed = [entry for item in items if item.edit == "stub" for entry in item.sources]
-    system_facts = count(facts_text(system_message.facts)) if system_message.facts else 0
-    relevant_facts = count(layout.relevant_facts_text) if layout.relevant_facts else 0
+    sent_facts = system_message.facts
+    system_facts, relevant_facts = (
+        count(text) if text else 0 for text in (sent_facts.standing_text, sent_facts.riding_text)
+    )
     summary = count(layout.summary_text) if layout.summary_text else 0
     parts = {
         "system": system_tokens(system_message.text(layout.summary_text), count) - system_facts - summary,
@@ -63,7 +65,7 @@ def report(
         hits = sorted({hit.id: hit for hit in [*layout.condensed.hits, *hits]}.values(), key=attrgetter("at", "id"))
     parts["window"] = prompt.tokens - sum(parts.values())
     sent_summary = layout.summary if layout.summary_text else None
-    facts = sorted(system_message.facts + layout.relevant_facts, key=lambda fact: fact.id)
+    facts = sorted([*sent_facts.standing, *sent_facts.riding], key=lambda fact: fact.id)
     messages = [clone(item.message) for item in prompt.items]
     if options.format != "chat":
         messages = [in_chat_form(message) for message in messages]
@@ -110,9 +112,6 @@ def _why(layout: Layout, options: PromptOptions) -> str:
     if quotation.need is None:
         return "Nothing was recalled: no earlier message is out of sight, or the budget left no room."
     why = _JUDGEMENTS[quotation.need]
-    found = quotation.quotes or quotation.facts
-    if quotation.need == "nothing" and found:
-        why = "The request names a situation in which a learned fact matters."
-    elif quotation.need != "nothing" and not found:
+    if quotation.need != "nothing" and not quotation.quotes:
         why += " Nothing of that kind was found outside the window, or there was no room for it."
     return f"{why} The user's standing wishes go with every request." if quotation.wishes else why

@@ -1,4 +1,4 @@
-"""Work that runs behind the calls, on a daemon thread."""
+"""Background jobs, on daemon threads."""
 
 import logging
 import threading
@@ -47,7 +47,7 @@ def failures() -> dict[tuple[str, str], int]:
 
 
 class IsolatedError(ModelError):
-    """A job's failure while the service behind its group works. From then on the job is a group of its own."""
+    """A failure of one job and not of its service. From then on the job backs off alone."""
 
 
 @dataclass

@@ -5,23 +5,26 @@ from contextlib import contextmanager
 from datetime import tzinfo
 from functools import lru_cache
 
-from threadkeep._base.tokens import Count, cl100k
+from threadkeep._base.facts import Remembered
+from threadkeep._base.tokens import Count
 from threadkeep._base.types import Address
 from threadkeep._engine.autosave import Autosave
-from threadkeep._engine.derived.facts.learner import FactLearner
-from threadkeep._engine.derived.facts.sources import FactSources
 from threadkeep._engine.derived.protocol import DerivedData
+from threadkeep._engine.derived.sentences import SentenceIndex
 from threadkeep._engine.derived.summaries.job import Summaries
 from threadkeep._engine.derived.vectors.search import StoredVectors, VectorSearch
 from threadkeep._engine.derived.words.index import WordIndex
+from threadkeep._engine.facts.indexes import FactIndexes
+from threadkeep._engine.facts.learner import FactLearner
+from threadkeep._engine.facts.sources import FactSources
 from threadkeep._engine.memory_tool_steps import MemoryToolSteps
 from threadkeep._engine.prompts import Prompts
-from threadkeep._engine.recall.facts import FactIndexes
 from threadkeep._engine.recall.recaller import Recaller
 from threadkeep._engine.telemetry.protocol import Name, Telemetry
+from threadkeep._engine.turn_records import PendingRecords
 from threadkeep._engine.vacuum import DeferredVacuum
 from threadkeep._models.text_model import USAGE_KEYS
-from threadkeep._stores.changes import Appended, Remembered
+from threadkeep._stores.changes import Appended
 from threadkeep._stores.sql import quotes
 from threadkeep._stores.sql.erasure import Eraser
 from threadkeep._stores.sql.writer import Writer
@@ -33,19 +36,22 @@ _LONGEST_CACHED = 50_000  # In characters: the token count of a longer text is n
 class Core:
     """A store, the data derived from it, and the transactions that keep the two in step."""
 
+    is_temporary = False
+
     def __init__(
         self,
         store: Store,
         count: Count,
-        words: WordIndex,
-        vectors: VectorSearch | None,
-        summaries: Summaries | None,
-        learner: FactLearner | None,
-        autosave: Autosave | None,
         timezone: tzinfo | None,
         telemetry: Telemetry,
+        words: WordIndex,
+        sentences: SentenceIndex,
+        vectors: VectorSearch | None = None,
+        summaries: Summaries | None = None,
+        learner: FactLearner | None = None,
+        autosave: Autosave | None = None,
     ) -> None:
-        self.timezone, self.telemetry = timezone, telemetry
+        self.timezone, self.telemetry, self.tokenizer = timezone, telemetry, count
         self._vacuum = DeferredVacuum(store)
         self.store, self.vectors, self.summaries, self._autosave = store, vectors, summaries, autosave
         # System text, tool schemas and facts come back every turn.
@@ -53,10 +59,11 @@ class Core:
         # Without `self`, so that no cycle keeps a dropped memory's files open.
         self.count: Count = lambda text: cached(text) if len(text) < _LONGEST_CACHED else count(text)
         self.words, self.learner, self.memory_tool_steps = words, learner, MemoryToolSteps()
-        kinds = (summaries, words, vectors or StoredVectors(), learner or FactSources(store))
+        kinds = (summaries, words, sentences, vectors or StoredVectors(), learner or FactSources(store))
         self.derived: list[DerivedData] = [kind for kind in kinds if kind]
-        self.recaller = Recaller(store, self.words, vectors, None if count is cl100k else count)
-        self.facts = FactIndexes(store)
+        self.records = PendingRecords(store)
+        self.facts, self.sentences = FactIndexes(store), sentences
+        self.recaller = Recaller(store, words, sentences, vectors, self.facts, count)
         self.prompts = Prompts(store, self.recaller, self.facts, summaries, self.derived, timezone)
 
     @contextmanager
@@ -64,13 +71,14 @@ class Core:
         """A transaction, followed by the upkeep of what derives from the log."""
         with self.telemetry.operation(name) as operation:
             with self.store.writing(address, *others) as writer:
+                writer.redacts = self.store.secrets == "redact"
                 yield writer
             operation.counted(_records_stored(writer))
             if self._autosave:
                 self._autosave.written()
             for kind in self.derived:
                 kind.written(writer)
-            if writer.erased and name != "update_memory":  # Storing a tool's result has hidden its turn.
+            if writer.erased and name != "update_memory":  # Storing the result of `forget_fact` hides its turn.
                 self._after_erasing(address)
 
     @contextmanager
@@ -121,6 +129,15 @@ class Core:
         self.store.save()
         failures += self._vacuum.flush()
         return not failures
+
+    def catch_up(self, address: Address, *, least: int = 1) -> list[Exception]:
+        """Like `flush`, but the extractor reads this user alone, and only if at least so many messages wait."""
+        self.sentences.read_soon(address)
+        failures = [failure for kind in self.derived if kind is not self.learner for failure in kind.flush()]
+        if self.learner and address.user is not None and self.learner.estimate([address.owner])[0] >= least:
+            failures += self.learner.catch_up([address.owner])
+        self.store.save()
+        return failures
 
     def usage(self) -> dict[str, int]:
         """What the background models have been asked for."""

@@ -1,16 +1,19 @@
-"""What `Memory.forget` erases: of a session, of a user or of the whole store."""
+"""Erasing from a session, a user or the whole store: on a call of `Memory.forget`, or after a retention period."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
 from operator import attrgetter
+from weakref import ref
 
-from threadkeep._base.filters import Where, matches
+from threadkeep._base.filters import Where, is_selected, matches
 from threadkeep._base.identity import fingerprint
-from threadkeep._base.types import END, Address, OwnerState, Row, to_micros
+from threadkeep._base.types import END, Address, OwnerState, Row, now_micros, to_micros
+from threadkeep._engine.background import Worker
 from threadkeep._engine.core import Core
-from threadkeep._engine.forget_fact import forget_fact
+from threadkeep._engine.derived.protocol import DerivedData
+from threadkeep._engine.facts.forget import forget_fact
 from threadkeep._engine.hide import make_unsearchable, replies_to
 from threadkeep._stores.sql import terms
 from threadkeep._stores.sql.erasure import Eraser
@@ -18,6 +21,7 @@ from threadkeep._stores.sql.reader import Reader
 from threadkeep._stores.sql.writer import Writer
 
 _PAGE = 200
+_RETENTION_CHECK_SECONDS = 3600
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,7 +86,7 @@ def _erase(core: Core, writer: Writer, eraser: Eraser, what: Erasure, picked: li
         return 0
     if what.picks_entries:
         return _erase_entries(core, writer, eraser, picked if what.entry is None else [what.entry], what.space)
-    if session and what.space not in (None, writer.state.space):
+    if session and not is_selected(writer.state.space, only=what.space):
         return 0
     if session:
         return eraser.session() if what.before is None else eraser.older_than(what.before)
@@ -90,23 +94,22 @@ def _erase(core: Core, writer: Writer, eraser: Eraser, what: Erasure, picked: li
         return eraser.owner()
     before = END if what.before is None else what.before
     facts = [] if what.keep_facts else writer.facts(superseded=True)
-    old = [fact for fact in facts if what.space in (None, fact.space) and to_micros(fact.at) < before]
+    old = [fact for fact in facts if is_selected(fact.space, only=what.space) and to_micros(fact.at) < before]
     # By age, a learned fact goes with the last of its sources, which may be newer than it is.
     erased = eraser.facts([fact.id for fact in old if what.before is None or not fact.sources])
     return erased + eraser.all_older_than(before, what.space)
 
 
 def _erase_entries(core: Core, writer: Writer, eraser: Eraser, ids: list[int], space: str | None) -> int:
-    """Those of them that are within the writer's session, if it has one, and within the space.
+    """Erase those of `ids` that are in the writer's session, if it has one, and in the space.
 
     Their copies go too. The replies to them stay in the log but leave recall, since a reply often repeats its question.
     """
     user, session = writer.state.address
     rows = [row for row in writer.texts_by_id(ids).values() if not session or row.session_pk == writer.state.session_pk]
     places = writer.session_places(list({row.session_pk for row in rows}))
-    rows = sorted(
-        (row for row in rows if space in (None, places[row.session_pk][1])), key=attrgetter("session_pk", "id")
-    )
+    rows = [row for row in rows if is_selected(places[row.session_pk][1], only=space)]
+    rows.sort(key=attrgetter("session_pk", "id"))
     going: dict[str, list[Row]] = {}
     for session_pk, of_session in groupby(rows, attrgetter("session_pk")):
         writer.move_to(Address(user, name := places[session_pk][0]))
@@ -124,8 +127,8 @@ def _erase_entries(core: Core, writer: Writer, eraser: Eraser, ids: list[int], s
 
 
 def _with_copies(reader: Reader, rows: list[Row]) -> list[Row]:
-    """With the copies and earlier wordings that a client's rewriting left in the session. Each has the first's time."""
-    ids, alike = {row.id for row in rows}, [row for row in reader.said_at([row.at for row in rows]) if row.message]
+    """`rows`, plus the copies and earlier versions that a client's edits left. A copy has its original's time."""
+    ids, alike = {row.id for row in rows}, [row for row in reader.with_times([row.at for row in rows]) if row.message]
     erased = [row for row in alike if row.id in ids]
     latest = {row.copy_of or row.id: row.id for row in sorted(erased, key=attrgetter("id"))}  # By the first version.
     texts = {(row.at, fingerprint(row.message)) for row in erased}
@@ -158,3 +161,37 @@ def _page(reader: Reader, after: int) -> list[Row]:
 def _page_unlocked(core: Core, state: OwnerState, after: int) -> list[Row]:
     with core.store.reading_on(state) as reader:
         return _page(reader, after)
+
+
+class Retention(DerivedData):
+    """Erases what is too old, hourly and at each `flush`. It locks only the owners who have any."""
+
+    name = "retention"
+
+    def __init__(self, core: Core, micros: int, *, keep_facts: bool) -> None:
+        self._core: Callable[[], Core | None] = ref(core)  # So that no cycle keeps a dropped memory's files open.
+        self._micros, self._keep_facts = micros, keep_facts
+        self._worker, self._clock = Worker("retention"), Worker("retention clock", in_backlog=False)
+        self._clock.submit("tick", self._tick)
+
+    def flush(self) -> list[Exception]:
+        self._tick()
+        return self._worker.drain()
+
+    def close(self) -> None:
+        self._clock.close()
+        self._worker.close()
+
+    def _tick(self) -> float | None:
+        self._worker.submit("erase", self._erase_old)
+        return _RETENTION_CHECK_SECONDS if self._core() else None
+
+    def _erase_old(self) -> None:
+        if (core := self._core()) is None:
+            return
+        before = now_micros() - self._micros
+        for owner in core.store.owners():
+            with core.store.reading(owner) as reader:
+                has_old = reader.has_older(before, facts=not self._keep_facts)
+            if has_old:
+                forget(core, owner, Erasure(before=before, keep_facts=self._keep_facts), defer=True)

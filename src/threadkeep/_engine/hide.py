@@ -1,10 +1,10 @@
-"""Taking entries out of search and recall, with the turns that would give them away. They stay in the log."""
+"""Taking entries out of search and recall, with the replies that may repeat them. They stay in the log."""
 
 from collections.abc import Iterator, Sequence
 
 from threadkeep._base.types import END, Address, Mute, Row
 from threadkeep._engine.core import Core
-from threadkeep._engine.derived.facts.sources import FactSources
+from threadkeep._engine.facts.sources import FactSources
 from threadkeep._stores.sql.erasure import hide
 from threadkeep._stores.sql.reader import Reader
 from threadkeep._stores.sql.writer import Writer

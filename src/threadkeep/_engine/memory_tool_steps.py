@@ -5,11 +5,10 @@ from collections.abc import Collection, Iterable, Sequence
 
 from threadkeep._base.messages import RESULTS, Message, call_parts, text_of
 from threadkeep._base.types import Row
+from threadkeep._stores.notes import MEMORY_TOOLS, called_tool, quoted_ids
 from threadkeep._stores.sql.reader import Reader
 
-_TOOLS = ("search_memory", "read_memory", "remember", "forget_fact", "list_facts")
 _OUR_OPENING = re.compile(r'\{"(?:messages|facts|remembered|forgotten)":|Error: ')
-_QUOTED_ID = re.compile(r'\{"id":(\d{1,18}),"(?:date|text)":')
 _MOST_RESULTS = 32  # How far before a result its call is looked for.
 
 
@@ -38,7 +37,7 @@ class MemoryToolSteps:
                 continue
             for result in row.chat_messages:
                 if result["role"] == "tool" and self._is_ours(reader, result, rows[:place]):
-                    row.quotes = tuple({*row.quotes, *map(int, _QUOTED_ID.findall(text_of(result)))})
+                    row.quotes = tuple({*row.quotes, *quoted_ids(text_of(result))})
                     row.searchable &= len(row.chat_messages) > 1
                     has_forgotten |= text_of(result).startswith('{"forgotten":')
         return has_forgotten
@@ -47,12 +46,6 @@ class MemoryToolSteps:
         """A result is known by its call. An MCP client puts its name for the server before the tool's."""
         if not _OUR_OPENING.match(text := text_of(result)):
             return False
-        name = _called(result, earlier) or _called(result, reader.rows(limit=_MOST_RESULTS, newest=True))
-        return (
-            name in self._names if text.startswith("Error") and not _QUOTED_ID.search(text) else name.endswith(_TOOLS)
-        )
-
-
-def _called(result: Message, rows: Sequence[Row]) -> str:
-    calls = (call for row in reversed(rows) for call in row.message.get("tool_calls") or ())
-    return next((call_parts(call)[0] for call in calls if call["id"] == result["tool_call_id"]), "")
+        name = called_tool(result, earlier) or called_tool(result, reader.rows(limit=_MOST_RESULTS, newest=True))
+        is_plain_error = text.startswith("Error") and not quoted_ids(text)
+        return name in self._names if is_plain_error else name.endswith(MEMORY_TOOLS)

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from threadkeep._base.checks import short_repr
 from threadkeep._base.concurrency import run_in_thread
+from threadkeep._base.filters import is_visible
 from threadkeep._base.messages import Message, searchable_text
 from threadkeep._base.tokens import Count, log_tokens
 from threadkeep._base.types import END, Address, Anchor, OwnerState, Row, now_micros
@@ -60,14 +61,11 @@ class LogReader:
         """Those of the owner's rows that are in this session's space, or in none."""
         rows = list(rows)
         places = self._reader.session_places(list({row.session_pk for row in rows}))
-        visible = {session for session, (_, space) in places.items() if space in (None, self.state.space)}
+        visible = {session for session, (_, space) in places.items() if is_visible(space, from_space=self.state.space)}
         return [row for row in rows if row.session_pk in visible]
 
     def erased_among(self, history: Sequence[Message], places: Collection[int]) -> set[int]:
-        """Those of `places` in a client's history whose messages were stored once, and have been erased."""
-        marks = tombstones.marks(self.state.address, history, places)
-        found = tombstones.among(self._reader.db, list(marks.values()))
-        return {place for place, mark in marks.items() if mark in found}
+        return tombstones.erased_among(self._reader, history, places)
 
     def with_aliases(self, aliases: Sequence[str]) -> list[Row]:
         return self.within_space(self._reader.with_aliases(aliases))
@@ -90,6 +88,9 @@ class LogWriter(LogReader):
         """Add valid rows, and fill in their ids and sizes."""
         if rows:
             count_tokens(rows)
+            self._core.records.attach(self.state.address, rows)
+            for row in rows:
+                row.searchable &= not self.state.is_paused
             has_forgotten = self._core.memory_tool_steps.mark(self._writer, rows)
             self._writer.append(rows)
             if has_forgotten:
@@ -127,7 +128,7 @@ class SessionLog:
     With a `space`, its first write puts the session there, and any call on a session that is elsewhere raises.
     """
 
-    _core: Core
+    core: Core
     address: Address
     space: str | None = field(default=None, compare=False)
     turn: Turn | None = field(default=None, compare=False)
@@ -135,7 +136,21 @@ class SessionLog:
     @property
     def count(self) -> Count:
         """The tokenizer for prompts."""
-        return self._core.count
+        return self.core.count
+
+    @property
+    def redacts(self) -> bool:
+        return self.core.store.secrets == "redact"
+
+    def blanked(self, text: str) -> str:
+        return self.core.store.blanked(text)
+
+    def as_stored(self, rows: Sequence[Row]) -> Sequence[Row]:
+        """Make the rows what the log would have for them, so that they can be compared with it."""
+        if self.redacts:
+            for row in rows:
+                row.redact()
+        return rows
 
     def for_turn(self) -> "SessionLog":
         """A handle whose prompts end with what it has stored itself, whatever others store meanwhile."""
@@ -148,11 +163,11 @@ class SessionLog:
 
     def sibling(self, session: str) -> "SessionLog":
         """The log of another session of the same user."""
-        return SessionLog(self._core, Address(self.address.user, session), self.space)
+        return SessionLog(self.core, Address(self.address.user, session), self.space)
 
     def of_user(self, user: str) -> "SessionLog":
         """A handle on a whole user, such as a shared one, outside any space."""
-        return SessionLog(self._core, Address(user))
+        return SessionLog(self.core, Address(user))
 
     async def in_order(self, call: Callable[[], R]) -> R:
         """Await `call` in a thread, after the calls on this session that were made before it."""
@@ -160,7 +175,7 @@ class SessionLog:
 
     @contextmanager
     def reading(self) -> Iterator[LogReader]:
-        with self._core.store.reading(self.address) as reader:
+        with self.core.store.reading(self.address) as reader:
             reader.state = reader.state.in_space(self.space)
             yield LogReader(reader)
 
@@ -169,14 +184,14 @@ class SessionLog:
         """`pending` are rows that may be appended. Their tokens are counted before the lock is taken."""
         count_tokens(pending)
         with self._writer() as writer:
-            yield LogWriter(self._core, writer)
+            yield LogWriter(self.core, writer)
 
     @contextmanager
     def editing(self) -> Iterator[LogEditor]:
         """It costs more than `writing`, because the store is saved and the vector index is updated afterwards."""
-        with self._core.erasing(self.address) as (writer, eraser):
+        with self.core.erasing(self.address) as (writer, eraser):
             writer.state = writer.state.in_space(self.space)
-            yield LogEditor(self._core, writer, eraser)
+            yield LogEditor(self.core, writer, eraser)
 
     def read(
         self,
@@ -216,7 +231,7 @@ class SessionLog:
         """
         if not rows:
             return []
-        count_tokens(rows)
+        count_tokens(self.as_stored(rows))
         key = rows[0].key
         with self._writer() as writer:
             earlier = [] if key is None else writer.with_key(key)
@@ -226,15 +241,23 @@ class SessionLog:
                 raise InputError(
                     f"The key {short_repr(key)} was used for other messages in this session. Use a new key."
                 )
-            LogWriter(self._core, writer).append(missing)
+            LogWriter(self.core, writer).append(missing)
             if self.turn and missing:
                 self.turn.extend(writer, missing)
         return [row.id for row in (*live, *missing)]
 
+    def texts_for_tools(self, rows: Sequence[Row], request: str = "") -> dict[int, str]:
+        """What a model may be given of the owner's rows, by id."""
+        with self.reading() as reader:
+            state = reader.state
+        return self.core.recaller.texts_for_tools(state, rows, request)
+
     def prompt(self, options: PromptOptions) -> BuiltPrompt:
-        with self._core.telemetry.operation("build_context") as operation:
-            built = self._core.prompts.build(self.address, self._bound(options))
+        with self.core.telemetry.operation("build_context") as operation:
+            built = self.core.prompts.build(self.address, self._bound(options))
             operation.built(built.context)
+        if options.is_recorded:
+            self.core.records.expect_reply(self.address, built.context)
         return built
 
     def _bound(self, options: PromptOptions) -> PromptOptions:
@@ -266,7 +289,7 @@ class SessionLog:
     def assign(self, user: str) -> None:
         """Move this anonymous session to `user`. Raises `InputError` if the user has one of the same id."""
         session = self.address.session
-        with self._core.erasing(Address(user, session), self.address) as (writer, eraser):
+        with self.core.erasing(Address(user, session), self.address) as (writer, eraser):
             id_is_taken = bool(writer.state.session_pk)
             writer.move_to(self.address, self.space)
             if not writer.state.session_pk:
@@ -275,12 +298,12 @@ class SessionLog:
                 raise InputError(
                     f"{short_repr(user)} already has a session {short_repr(session)}. Give sessions unique ids."
                 )
-            eraser.give_session(user)
+            eraser.move_session_to(user)
 
     def copy_to(self, session: str, blob_kind: str) -> bool:
         """Copy the entries and one kind of blob to a new session of the same user. False if that one exists."""
         target = Address(self.address.user, session)
-        with self._core.writing(target, self.address) as writer:
+        with self.core.writing(target, self.address) as writer:
             if writer.state.session_pk:
                 return False
             writer.move_to(self.address, self.space)
@@ -288,21 +311,21 @@ class SessionLog:
             rows = list(map(ids.copied, rows, writer.db.next_ids("entries", len(rows)))) if rows else []
             blobs = dict(writer.blobs(blob_kind))
             writer.move_to(target, writer.state.space)
-            LogWriter(self._core, writer).append(rows)
+            LogWriter(self.core, writer).append(rows)
             writer.put_blobs(blob_kind, blobs)
         return True
 
     def forget(self) -> None:
         """Erase the session for good."""
-        forget(self._core, self.address, Erasure(space=self.space))
+        forget(self.core, self.address, Erasure(space=self.space))
 
     def save(self) -> None:
         """Put the store's writes on disk. Unlike `Memory.flush`, it waits for no background work."""
-        self._core.store.save()
+        self.core.store.save()
 
     @contextmanager
     def _writer(self) -> Iterator[Writer]:
-        with self._core.writing(self.address) as writer:
+        with self.core.writing(self.address) as writer:
             writer.state = writer.state.in_space(self.space)
             yield writer
 

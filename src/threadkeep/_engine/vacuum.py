@@ -8,7 +8,7 @@ from threadkeep._engine.background import Worker
 from threadkeep._stores.store import Store
 from threadkeep.errors import StoreError
 
-# Other calls wait for a vacuum in proportion to the file, so a larger file needs a longer lull before it.
+# Other calls wait for a vacuum in proportion to the file, so a larger file must be idle for longer first.
 QUIET_SECONDS_PER_MB = 1.0
 LEAST_QUIET_SECONDS = 5.0
 LONGEST_WAIT_SECONDS = 24 * 3600.0
@@ -22,7 +22,7 @@ class DeferredVacuum:
     def __init__(self, store: Store) -> None:
         self._store, self._worker = store, Worker("vacuum")
         self._deferred_here = False
-        self._deadline: float | None = None  # While it is waiting for a lull.
+        self._deadline: float | None = None  # While it is waiting for an idle period.
         self._last_activity: int | None = None
         with suppress(StoreError):  # A damaged store must still open, so that it can be checked.
             if store.deferred_scrub():  # Its process may have been killed.
@@ -34,7 +34,7 @@ class DeferredVacuum:
         self._worker.submit("vacuum", self.step)
 
     def step(self) -> float | None:
-        """A job that looks at the store after each stretch that would count as a lull."""
+        """A job that vacuums if nothing was added since its last step, and otherwise waits again."""
         due, now = self._store.deferred_scrub(), time.monotonic()
         if due is None:  # `flush` or another process has done it.
             self._deadline = None
@@ -42,7 +42,7 @@ class DeferredVacuum:
         if self._deadline is None:
             self._deadline = now + LONGEST_WAIT_SECONDS
         elif due.activity == self._last_activity or now >= self._deadline:
-            self._deadline = None  # If it fails, the next attempt waits for a lull of its own.
+            self._deadline = None  # If it fails, the next attempt waits for another idle period.
             self._store.finish_scrub()
             return 0
         self._last_activity = due.activity

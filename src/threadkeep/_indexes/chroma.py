@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from threadkeep._base.checks import needs
 from threadkeep._indexes.external import ExternalIndex, SharedByPath, to_base64
-from threadkeep._indexes.protocol import Vectors
+from threadkeep._indexes.stored import Vectors
 
 with needs("chroma"):
     import filelock
@@ -60,16 +60,16 @@ class Chroma(ExternalIndex):
 
     @property
     def _collection_address(self) -> dict[str, Any]:
-        options = self._spec.options
+        options = self.spec.options
         return {"name": self._name, "tenant": options["tenant"], "database": options["database"]}
 
     @property
     def _max_rows(self) -> int:
-        host = "" if self._spec.embedded else urlsplit(self._spec.location).hostname or ""
+        host = "" if self.spec.embedded else urlsplit(self.spec.location).hostname or ""
         return _CLOUD_ROWS if host.endswith(_CLOUD) else _MAX_ROWS
 
     def _connect(self, stack: ExitStack) -> None:
-        spec = self._spec
+        spec = self.spec
         if spec.embedded:
             try:
                 self._api = stack.enter_context(_embedded.use(spec.location))
@@ -88,7 +88,7 @@ class Chroma(ExternalIndex):
         stack.enter_context(closing(vars(self._api)["_session"])).timeout = self._timeout
 
     def _headers(self) -> dict[str, str]:
-        user, secret = self._spec.user, self._spec.secret
+        user, secret = self.spec.user, self.spec.secret
         if user:
             return {"Authorization": f"Basic {to_base64(f'{user}:{secret}')}"}
         return {"Authorization": f"Bearer {secret}", "X-Chroma-Token": secret} if secret else {}

@@ -12,8 +12,8 @@ import numpy as np
 
 from threadkeep._base.checks import short_repr
 from threadkeep._base.concurrency import ProcessLock
-from threadkeep._indexes.protocol import DimensionsError, Vectors
 from threadkeep._indexes.spec import IndexSpec
+from threadkeep._indexes.stored import Vectors
 from threadkeep.errors import InputError, StoreError, ThreadkeepError
 
 T = TypeVar("T")
@@ -22,14 +22,20 @@ _MOST_DETAIL = 400  # Characters of a client's error.
 _MAX_BATCH_BYTES = 1 << 20  # Of raw vectors. As JSON they grow fivefold, and must fit a request and its time-out.
 
 
-class ExternalIndex(ABC):
-    """A `VectorIndex` in one collection of a vector database, which the first write creates.
+class DimensionsError(StoreError):
+    """The index works, but holds vectors of another size."""
 
-    A row's key is `scope:id`, so that stores can share the collection.
+
+class ExternalIndex(ABC):
+    """One collection of a vector database, which the first write creates. Safe for threads.
+
+    Making one contacts nothing. A failed call raises `StoreError` and may be repeated. Vectors have unit length.
+    A `scope` is 64 hexadecimal digits that stand for one owner in one store. A row's key is `scope:id`, so that stores
+    can share the collection.
     """
 
     def __init__(self, spec: IndexSpec) -> None:
-        self._spec = spec
+        self.spec = spec
         self._name = spec.options["collection"]
         self._timeout = float(spec.options["timeout"])
         self._lock = ProcessLock()
@@ -39,9 +45,10 @@ class ExternalIndex(ABC):
         self._batch_size = 1000
 
     def __repr__(self) -> str:
-        return f"<index {self._spec}>"
+        return f"<index {self.spec}>"
 
     def upsert(self, scope: str, ids: Sequence[int], vectors: Vectors) -> None:
+        """Store one row of `vectors` for each id. The first write fixes the number of dimensions."""
         rows = dict(zip(_keys(scope, ids), vectors, strict=True))
         if not rows:
             return
@@ -53,6 +60,7 @@ class ExternalIndex(ABC):
     def search(
         self, scope: str, vector: Vectors, limit: int, among: Sequence[int] | None = None
     ) -> list[tuple[int, float]]:
+        """The scope's nearest ids, or the nearest of `among`, with their cosines, best first."""
         _check_scope(scope)
         keys = None if among is None else list(dict.fromkeys(_keys(scope, among)))
         if limit < 1 or keys == []:
@@ -76,6 +84,8 @@ class ExternalIndex(ABC):
             self._call(work)
 
     def reset(self) -> None:
+        """Remove every vector, so that the next write may have other dimensions."""
+
         def work() -> None:
             with self._lock:
                 self._dimensions = None
@@ -122,13 +132,13 @@ class ExternalIndex(ABC):
         except Exception as error:  # noqa: BLE001
             reason = self._redact(f"{type(error).__name__}: {error}")
         # Raised out here, because a chained error could quote the credentials.
-        advice = "the path is writable" if self._spec.embedded else "the server runs and accepts the credentials"
-        raise StoreError(f"The index {self._spec} failed ({reason}). Check that {advice}, then try again.")
+        advice = "the path is writable" if self.spec.embedded else "the server runs and accepts the credentials"
+        raise StoreError(f"The index {self.spec} failed ({reason}). Check that {advice}, then try again.")
 
     def _open(self) -> None:
         with self._lock:
             if self._closed:
-                raise StoreError(f"The index {self._spec} is closed. Open it again.")
+                raise StoreError(f"The index {self.spec} is closed. Open it again.")
             if self._connection is None:
                 with ExitStack() as stack:
                     self._connect(stack)
@@ -149,13 +159,13 @@ class ExternalIndex(ABC):
                 self._dimensions = found
         if dimensions not in (None, found):
             raise DimensionsError(
-                f"The index {self._spec} holds vectors of {found} dimensions, but the embedder gives {dimensions}. "
+                f"The index {self.spec} holds vectors of {found} dimensions, but the embedder gives {dimensions}. "
                 "Run `threadkeep reindex` to rebuild it, or name another collection."
             )
         return True
 
     def _redact(self, message: str) -> str:
-        user, secret = self._spec.user, self._spec.secret
+        user, secret = self.spec.user, self.spec.secret
         if secret:
             for form in (to_base64(f"{user}:{secret}"), to_base64(secret), secret):
                 message = message.replace(form, "***")
@@ -163,13 +173,13 @@ class ExternalIndex(ABC):
 
     def _not_ours_error(self) -> StoreError:
         return StoreError(
-            f"The collection {self._name!r} of {self._spec} was not made by threadkeep, and is left alone. "
+            f"The collection {self._name!r} of {self.spec} was not made by threadkeep, and is left alone. "
             "Name another with ?collection=NAME."
         )
 
     def _in_use_error(self) -> StoreError:
         return StoreError(
-            f"The index {self._spec} is open in another process. Close that one, or give both a server's URL."
+            f"The index {self.spec} is open in another process. Close that one, or give both a server's URL."
         )
 
     def _exclusive(self) -> AbstractContextManager[object]:

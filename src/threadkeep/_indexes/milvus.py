@@ -12,8 +12,8 @@ from typing import Any
 from threadkeep._base.checks import needs
 from threadkeep._base.concurrency import ProcessLock
 from threadkeep._indexes.external import ExternalIndex, SharedByPath
-from threadkeep._indexes.protocol import Vectors
 from threadkeep._indexes.spec import IndexSpec
+from threadkeep._indexes.stored import Vectors
 
 
 @contextmanager
@@ -89,13 +89,13 @@ class Milvus(ExternalIndex):
         # Lite loses rows when writes overlap, so all its clients in this process take turns.
         token = _calling.set(True)
         try:
-            with _lite_locks.setdefault(self._spec.location, ProcessLock()) if self._lite else nullcontext():
+            with _lite_locks.setdefault(self.spec.location, ProcessLock()) if self._lite else nullcontext():
                 yield
         finally:
             _calling.reset(token)
 
     def _connect(self, stack: ExitStack) -> None:
-        spec = self._spec
+        spec = self.spec
         self._client = MilvusClient(
             self._start(stack) if spec.embedded else spec.location,
             token=f"{spec.user}:{spec.secret}" if spec.user else spec.secret,
@@ -113,7 +113,7 @@ class Milvus(ExternalIndex):
         with needs("milvus"):
             from milvus_lite.exceptions import DataDirLockedError
         try:
-            return stack.enter_context(_embedded.use(self._spec.location))
+            return stack.enter_context(_embedded.use(self.spec.location))
         except DataDirLockedError:
             raise self._in_use_error() from None
 
@@ -144,7 +144,7 @@ class Milvus(ExternalIndex):
         if names:
             self._index_type = self._client.describe_index(self._name, names[0], timeout=self._timeout)["index_type"]
         else:
-            self._index_type = self._spec.options["index"].upper()
+            self._index_type = self.spec.options["index"].upper()
             if self._index_type == "AUTO":
                 # Lite's own choice is a graph, which misses the rows of a small scope among large ones.
                 self._index_type = "FLAT" if self._lite else "AUTOINDEX"

@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from threadkeep._indexes.protocol import Vectors
-from threadkeep._indexes.stored import PACKED, Ids, Page
+from threadkeep._indexes.stored import PACKED, Ids, Page, Vectors
 
 Run = Callable[[str, Sequence[Any]], list[Any]]
 

@@ -1,4 +1,4 @@
-"""Parsing the `index` argument and opening the index. A spec may hold a password, so no error quotes all of it."""
+"""Parsing the `index` argument. A spec may hold a password, so no error quotes all of it."""
 
 import re
 from dataclasses import dataclass, field
@@ -6,7 +6,6 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from threadkeep._base.checks import short_repr
-from threadkeep._indexes.protocol import VectorIndex
 from threadkeep.errors import InputError
 
 _EXAMPLES = {
@@ -51,29 +50,13 @@ class IndexSpec:
     secret: str = field(default="", repr=False)  # The user's password, or a token if there is no user.
 
     def __str__(self) -> str:
+        """A spec that says only where the vectors are: no credentials, no tuning options, and an absolute path."""
         query = "&".join(
             f"{name}={self.options[name]}"
             for name, (default, _, _) in _OPTIONS[self.kind].items()
             if name in ("collection", "database", "tenant") and self.options[name] != default
         )
         return f"{self.kind}:{self.location}" + (f"?{query}" if query else "")
-
-
-def open_index(text: str) -> VectorIndex:
-    """The index that `text` names. This checks the spec and imports the extra, but contacts and creates nothing."""
-    spec = parse(text)
-    if spec.kind == "milvus":
-        from threadkeep._indexes.milvus import Milvus
-
-        return Milvus(spec)
-    from threadkeep._indexes.chroma import Chroma
-
-    return Chroma(spec)
-
-
-def describe(text: str) -> str:
-    """A spec that says only where the vectors are: no credentials, no tuning options, and an absolute path."""
-    return str(parse(text))
 
 
 def parse(spec: object) -> IndexSpec:

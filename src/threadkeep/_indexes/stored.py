@@ -5,12 +5,11 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from threadkeep._indexes.protocol import Vectors
-
 Page = Sequence[tuple[int, bytes]]
 """Entry ids in ascending order, each with its packed vector."""
 
 Ids = NDArray[np.int64]
+Vectors = NDArray[np.float32]
 
 PACKED = np.dtype("<f2")
 _LARGE_BLOCK = 2048  # In vectors. From this size on, a block is not joined to the one before it.

@@ -16,7 +16,7 @@ class Extractor:
             from a list of chat messages to text.
         batch: The most user messages that one call reads. A call is made as soon as this many are waiting.
         wait: The seconds after which fewer than that are read.
-        input_tokens: The most for one request. By default 6,000, or 2,500 on Ollama.
+        input_tokens: The most for one request. By default 16,000, or 2,500 on Ollama.
         timeout: The seconds to wait for a reply.
         base_url: The server, if it is not the provider's usual one.
         api_key: By default, the provider's usual variable.

@@ -31,7 +31,7 @@ _OVERFLOW = re.compile(
 )
 _IDEOGRAPHS = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
 _LEAST_LOSS = 100  # In tokens.
-# What a thrifty tokenizer spends: for each `cl100k_base` token of ASCII, each ideograph and each other character.
+# What an efficient tokenizer spends: for each `cl100k_base` token of ASCII, each ideograph and each other character.
 _PER_ASCII_TOKEN, _PER_IDEOGRAPH, _PER_OTHER = 0.85, 0.45, 0.15
 
 
@@ -78,7 +78,7 @@ def is_overflow(status: int | None, body: str) -> bool:
 
 
 def was_truncated(messages: list[Message], reported: int | None) -> bool:
-    """Whether the server read fewer tokens than even a thrifty tokenizer makes of `messages`.
+    """Whether the server read fewer tokens than even an efficient tokenizer makes of `messages`.
 
     The prompt's own count would not do: Qwen and DeepSeek spend about half of what `cl100k_base` does on
     Chinese, while tokenizers differ little on English.

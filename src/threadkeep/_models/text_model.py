@@ -1,6 +1,5 @@
 """A model that background work asks for text: a model string, a LangChain model or a function."""
 
-import asyncio
 import inspect
 import re
 from collections.abc import Awaitable, Callable
@@ -19,7 +18,6 @@ from threadkeep.errors import InputError, ModelError
 
 USAGE_KEYS = ("calls", "failures", "input_tokens", "output_tokens")
 
-_INPUT_TOKENS = 6000
 _OLLAMA_INPUT_TOKENS = 2500  # Its default context is 4,096, and it cuts a longer prompt without a word.
 _NO_THINKING: dict[str | None, dict[str, Any]] = {
     "deepseek": {"thinking": {"type": "disabled"}},
@@ -63,7 +61,7 @@ def check_settings(settings: ModelSettings, option: str, *, least_input: int) ->
 class TextModel:
     """Accepts only a whole reply. Safe to share between threads. `usage` counts every call, failed ones too."""
 
-    def __init__(self, settings: ModelSettings, role: str) -> None:
+    def __init__(self, settings: ModelSettings, role: str, usual_input: int = 6000) -> None:
         """`role` is what errors call the model, such as "summariser"."""
         self._settings, self._role = settings, role
         self._chat = None
@@ -71,7 +69,7 @@ class TextModel:
             endpoint = endpoint_for(settings.model, base_url=settings.base_url, api_key=settings.api_key)
             self._chat = ChatModel(endpoint, timeout=settings.timeout, retries=0)  # The caller backs off.
         on_ollama = self._chat and self._chat.endpoint.provider == "ollama"
-        self.input_tokens = settings.input_tokens or (_OLLAMA_INPUT_TOKENS if on_ollama else _INPUT_TOKENS)
+        self.input_tokens = settings.input_tokens or (_OLLAMA_INPUT_TOKENS if on_ollama else usual_input)
         self.usage = dict.fromkeys(USAGE_KEYS, 0)
         self._counting = ProcessLock()
         self._refused: set[str] = set()  # Options that the server has named in a refusal.
@@ -134,7 +132,7 @@ class TextModel:
 
         def run() -> Any:
             answer = getattr(model, "invoke", model)([dict(message) for message in request])
-            return asyncio.run(_awaited(answer)) if inspect.isawaitable(answer) else answer
+            return _awaited(answer) if inspect.isawaitable(answer) else answer
 
         try:
             answer = call_with_deadline(self._role, run, seconds)
@@ -159,8 +157,10 @@ class TextModel:
                 )
 
 
-async def _awaited(answer: Awaitable[Any]) -> Any:
-    return await answer
+def _awaited(answer: Awaitable[Any]) -> Any:
+    import asyncio
+
+    return asyncio.run(asyncio.wait_for(answer, None))
 
 
 def _reply(answer: Any, role: str) -> Reply:

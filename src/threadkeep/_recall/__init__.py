@@ -1,6 +1,6 @@
 """Finding and quoting old messages, with no I/O.
 
-The stages are modules, in this order: `understand`, `filter`, `need`, `gather`, `score` with its `rules`, `blend` (with
-`profile`, `updates` and `continuity`), `pack`, `quote` and `shared`. One `RecallOptions` travels through them;
-`_engine.recall` runs them. `facts` ranks a user's facts by the same stages, and `steps` recalls within a tool loop.
+`model` reads sentences, and `index` holds an owner's words and sentences. A recall then goes through `request`,
+`candidates`, `rank` with its `signals`, `choose` with its `endings`, and `quote`. `wishes` finds the standing wishes,
+and `steps` recalls within a tool loop. `_engine.recall` runs them.
 """

@@ -6,6 +6,7 @@ from itertools import chain
 
 import numpy as np
 
+from threadkeep._base.secrets import find_secrets
 from threadkeep._recall.index.block import Array
 from threadkeep._recall.index.documents import MOST_INDEXED
 from threadkeep._recall.language.terms import term_id, term_ids, terms
@@ -13,13 +14,11 @@ from threadkeep._recall.language.terms import term_id, term_ids, terms
 _PIECES = re.compile(r".{1,160}?(?:[。！？；\n]|[.!?;](?=\s)|$)|.{1,160}(?:\s|,|，)|.{1,160}", re.DOTALL)
 # What a match lends to the pieces around it. More follows than precedes: a heading or a signature comes first.
 _REACH = {-1: 0.2, 0: 1.0, 1: 0.4, 2: 0.1, 3: 0.05}
-
-
-_GAP = " … "
+GAP = " … "
 
 
 class Outline:
-    """Where a text's pieces start, and which has which term. It holds hashes of terms, and none of the text."""
+    """Where a text's pieces start, which has which term, and where its secrets are. It holds none of the text."""
 
     def __init__(self, text: str) -> None:
         pieces = _PIECES.findall(text[:MOST_INDEXED])
@@ -27,6 +26,7 @@ class Outline:
         ids = np.fromiter(term_ids(chain.from_iterable(held)), np.uint32)
         order = ids.argsort(kind="stable")
         self.starts = np.cumsum([0, *map(len, pieces)])  # And the end of the last.
+        self.secrets = find_secrets(text[:MOST_INDEXED])
         self._terms = ids[order]
         self._pieces = np.arange(len(pieces), dtype=np.uint32).repeat([len(each) for each in held])[order]
 
@@ -59,16 +59,16 @@ def excerpt(text: str, weights: Mapping[str, float], characters: int, outline: O
     left = characters
     for n in map(int, order):
         piece = outline.piece(text, n)
-        if len(piece) + len(_GAP) > left or (chosen and scores[best] > 0 and not scores[n]):
+        if len(piece) + len(GAP) > left or (chosen and scores[best] > 0 and not scores[n]):
             break
         chosen[n] = piece
-        left -= len(piece) + len(_GAP)
+        left -= len(piece) + len(GAP)
     if not chosen:
         matched = {term for term, pieces in held.items() if best in pieces}
         return _around(outline.piece(text, best), matched, weights, characters)
     parts, last = [], -1
     for n, piece in sorted(chosen.items()):
-        parts.append(piece if n == last + 1 else _GAP + piece.lstrip())
+        parts.append(piece if n == last + 1 else GAP + piece.lstrip())
         last = n
     return "".join(parts).strip() + ("" if last == len(scores) - 1 else " …")
 

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from threadkeep._recall.blend import Blend
-from threadkeep._recall.gather import Request
+from threadkeep._recall.choose import Chooser
+from threadkeep._recall.request import Request
 
 
 @dataclass(eq=False)
@@ -14,9 +14,9 @@ class Trace:
     Attributes:
         request: None if recall did not run.
         repeats: The digests of the texts that the window has.
-        blend: None if nothing was ranked.
+        chooser: None if nothing was ranked.
     """
 
     request: Request | None = None
     repeats: Collection[int] = ()
-    blend: Blend | None = None
+    chooser: Chooser | None = None

@@ -28,6 +28,7 @@ _HOST = re.compile(r"(?:\[(?P<v6>[^\]]+)\]|(?P<name>[^:]+))(?::\d+)?")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _STEPS = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)], np.int8)
 _EITHER_HEADER = zlib.MAX_WBITS + 32  # Has zlib tell gzip from deflate.
+_OUR_HEADERS = "budget history profile recall session shared space task temporary timezone token user where".split()
 _KEY_HEADERS = ("x-api-key", "x-threadkeep-token")
 
 
@@ -55,6 +56,7 @@ class Guard:
             _check_origin(scope, headers, self._origins)
             if self._token is not None and scope["path"] not in OPEN_PATHS:
                 scope["threadkeep.grant"] = _take_token(headers, self._token, scope["path"])
+            _check_our_headers(headers, scope["path"])
             receive = replaying(await _body(request), receive)
             del MutableHeaders(scope=scope)["content-encoding"]  # Reading the body has copied the headers.
         except (HTTPException, ClientDisconnect, InputError) as refusal:
@@ -70,6 +72,16 @@ def replaying(body: bytes, receive: Receive) -> Receive:
         return {"type": "http.request", "body": unread.pop()} if unread else await receive()
 
     return replay
+
+
+def _check_our_headers(headers: Headers, path: str) -> None:
+    """A misspelt switch must not be ignored, since it may be the one that keeps a chat private."""
+    for name in headers:
+        if name.startswith("x-threadkeep-") and name.removeprefix("x-threadkeep-") not in _OUR_HEADERS:
+            known = ", ".join(each.title() for each in _OUR_HEADERS)
+            raise InputError(f"There is no header {short_repr(name)}. After X-Threadkeep- comes one of {known}.")
+    if "x-threadkeep-temporary" in headers and "/v1/" not in path:
+        raise InputError('X-Threadkeep-Temporary is for the proxy. In a REST request, send "temporary": true.')
 
 
 def _check_host(host: str) -> None:

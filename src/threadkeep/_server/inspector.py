@@ -15,8 +15,9 @@ _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".
 _HEADERS = {
     # Trusted Types with no policy: the browser refuses any attempt to turn a string into markup.
     "Content-Security-Policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; "
-        "form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
+        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; "
+        "trusted-types 'none'"
     ),
     "Cache-Control": "no-cache",
     "Referrer-Policy": "same-origin",
@@ -39,16 +40,9 @@ def router(settings: Settings) -> APIRouter:
     async def setup(request: Request) -> ExactJSON:
         """What the page may offer to this caller. Where the store lies is told only to one who may read all of it."""
         grant = grant_of(request)
-        return ExactJSON(
-            {
-                "grant": grant,
-                "budget": settings.budget,
-                "providers": list(PROVIDERS),
-                "has_token": settings.token is not None,
-                "has_upstream": settings.upstream is not None,
-                "store": None if grant else settings.store,
-            }
-        )
+        has = {"has_token": settings.token is not None, "has_upstream": settings.upstream is not None}
+        defaults = {"budget": settings.budget, "providers": list(PROVIDERS)}
+        return ExactJSON({"grant": grant, "store": None if grant else settings.store} | defaults | has)
 
     @pages.get("/")
     async def page() -> Response:

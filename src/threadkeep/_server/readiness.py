@@ -5,7 +5,7 @@ import time
 
 from threadkeep._base.concurrency import start_daemon
 from threadkeep._base.types import Address
-from threadkeep._engine.session_log import SessionLog
+from threadkeep._internal import internal
 from threadkeep._memory import Memory
 from threadkeep.errors import ThreadkeepError
 
@@ -17,7 +17,7 @@ class Readiness:
     """Callers share the read that is under way. They need no token, so they must not be able to pile up threads."""
 
     def __init__(self, memory: Memory) -> None:
-        self._log = SessionLog(memory._core, Address(None, "ready"))
+        self._log = internal(memory).log(Address(None, "ready"))
         self._read: asyncio.Future[bool] | None = None
         self._started = 0.0
 

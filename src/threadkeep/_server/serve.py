@@ -9,6 +9,7 @@ from typing import Any
 import uvicorn
 from fastapi import FastAPI
 
+from threadkeep._internal import internal
 from threadkeep._memory import Memory
 from threadkeep._server.app import create_app
 from threadkeep._server.settings import Settings
@@ -43,7 +44,7 @@ def worker() -> FastAPI:
     from threadkeep._server.telemetry import Traced, exporting
 
     memory, exporters = Memory(**opening), ExitStack()
-    memory._core.telemetry = telemetry = exporting(exporters)
+    internal(memory).core.telemetry = telemetry = exporting(exporters)
     app = create_app(memory, Settings(**settings), closes=True, exporters=exporters)
     app.add_middleware(Traced, telemetry=telemetry)
     return app

@@ -2,9 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from threadkeep._base.facts import Learned
+from threadkeep._base.facts import Remembered
 from threadkeep._base.types import END, Row, Summary
-from threadkeep._records import Fact
 
 
 class Appended(NamedTuple):
@@ -28,13 +27,6 @@ class Rewound(NamedTuple):
     before: int = END
 
 
-class Remembered(NamedTuple):
-    """A fact was stored, in place of any that had its id."""
-
-    fact: Fact
-    learned: Learned | None = None
-
-
 class Extracted(NamedTuple):
     """The extractor has read a session up to the entry id `through`."""
 
@@ -48,4 +40,10 @@ class BlobsPut(NamedTuple):
     blobs: dict[str, bytes]
 
 
-Change = Appended | Described | Rewound | Summary | Remembered | Extracted | BlobsPut
+class Paused(NamedTuple):
+    """The owner's memory was paused, or resumed."""
+
+    is_paused: bool
+
+
+Change = Paused | Appended | Described | Rewound | Summary | Remembered | Extracted | BlobsPut

@@ -4,22 +4,28 @@ from dataclasses import replace
 from typing import Any
 
 from threadkeep._base import checks
-from threadkeep._base.facts import Evidence, Learned
-from threadkeep._base.types import from_micros
+from threadkeep._base.facts import KINDS, Evidence, Learned
+from threadkeep._base.types import from_iso, from_micros, to_iso
 from threadkeep._records import Fact
-from threadkeep._stores.times import from_iso, to_iso
 from threadkeep.errors import InputError
+
+_FLAGS = ("private", "by_assistant", "withdrawn")
 
 
 def to_json(learned: Learned) -> dict[str, Any]:
     details = {
-        "sources": [{"id": entry, "quote": quote} for entry, quote in learned.evidence],
+        "sources": [
+            {"id": entry, "quote": quote} | ({} if start is None else {"start": start})
+            for entry, quote, start in learned.evidence
+        ],
         "speaker": learned.speaker,
         "situations": list(learned.situations),
-        "core": learned.core,
+        "kind": learned.kind,
         "expires_at": None if learned.expires_at is None else to_iso(learned.expires_at),
-        "replaces": learned.replaces,
-    }
+        "replaces": list(learned.replaces),
+        "context": list(learned.context),
+        "about": learned.about,
+    } | {name: getattr(learned, name) for name in _FLAGS}
     return {name: value for name, value in details.items() if value}
 
 
@@ -35,15 +41,28 @@ def from_json(details: Any) -> Learned:
     expires_at = details.get("expires_at")
     return Learned(
         evidence=tuple(
-            Evidence(checks.number(source.get("id"), "a source's id", 1), checks.text(source.get("quote"), "quote"))
+            Evidence(
+                checks.number(source.get("id"), "a source's id", 1),
+                checks.text(source.get("quote"), "quote"),
+                checks.optional_number(source.get("start"), "start"),
+            )
             for source in sources
         ),
         speaker=checks.optional_identifier(details.get("speaker"), "speaker"),
         situations=tuple(situations),
-        core=details.get("core") is True,
+        kind=details["kind"] if details.get("kind") in KINDS else None,
         expires_at=None if expires_at is None else from_iso(expires_at),
-        replaces=checks.optional_number(details.get("replaces"), "replaces"),
+        replaces=_ids(details, "replaces"),
+        context=_ids(details, "context"),
+        about=checks.optional_identifier(details.get("about"), "about"),
+        **{name: details.get(name) is True for name in _FLAGS},
     )
+
+
+def _ids(details: dict[str, Any], name: str) -> tuple[int, ...]:
+    """Version 2 has one id in place of a list."""
+    found = details.get(name) or []
+    return tuple(checks.number(each, name) for each in (found if isinstance(found, list) else [found]))
 
 
 def with_details(fact: Fact, learned: Learned | None) -> Fact:
@@ -52,8 +71,12 @@ def with_details(fact: Fact, learned: Learned | None) -> Fact:
         return fact
     return replace(
         fact,
-        sources=[entry for entry, _ in learned.evidence],
+        sources=[each.entry for each in learned.evidence],
         quote=learned.evidence[0].quote,
         speaker=learned.speaker,
         expires_at=None if learned.expires_at is None else from_micros(learned.expires_at),
+        kind=learned.kind,
+        about=learned.about,
+        private=learned.private,
+        by_assistant=learned.by_assistant,
     )

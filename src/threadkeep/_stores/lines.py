@@ -7,17 +7,16 @@ from collections.abc import Iterable
 from typing import Any
 
 from threadkeep._base import checks
-from threadkeep._base.facts import Learned
+from threadkeep._base.facts import Learned, Remembered
 from threadkeep._base.json import decode, dumps, encode
 from threadkeep._base.messages import check_message
 from threadkeep._base.tokens import log_tokens
-from threadkeep._base.types import END, Address, Row, Summary, from_micros
+from threadkeep._base.types import END, Address, Row, Summary, from_iso, from_micros, to_iso
 from threadkeep._base.zones import DAY_SECONDS
 from threadkeep._records import Fact
 from threadkeep._stores import learned as details
 from threadkeep._stores import notes
-from threadkeep._stores.changes import Appended, BlobsPut, Change, Described, Extracted, Remembered, Rewound
-from threadkeep._stores.times import from_iso, to_iso
+from threadkeep._stores.changes import Appended, BlobsPut, Change, Described, Extracted, Paused, Rewound
 from threadkeep.errors import InputError
 
 LINE_FORMAT = 3
@@ -77,6 +76,8 @@ def to_lines(session: str, change: Change) -> list[Line]:
             return [_fact_line(fact, learned)]
         case Extracted(through):
             return [{"type": "extracted", "session": session, "through": through}]
+        case Paused(is_paused):
+            return [{"type": "pause", "paused": is_paused}]
         case BlobsPut(kind, blobs):
             values = {name: base64.b64encode(value).decode() for name, value in blobs.items()}
             return [{"type": "blobs", "session": session, "kind": kind, "values": values}]
@@ -89,8 +90,10 @@ def encode_batch(changes: Iterable[tuple[str, Change]]) -> list[bytes]:
 
 
 def from_line(line: Line) -> tuple[str, Change]:
-    """The session, which is empty for a fact, and the change. Raises `InputError`."""
+    """The session, which is empty for a fact or a pause, and the change. Raises `InputError`."""
     kind, space = line.get("type"), checks.optional_identifier(line.get("space"), "space")
+    if kind == "pause":
+        return "", Paused(line.get("paused") is not False)
     if kind == "fact":
         until = line.get("superseded_at")
         fact = Fact(
@@ -138,21 +141,16 @@ def _fact_line(fact: Fact, learned: Learned | None) -> Line:
 
 def _entry_line(session: str, row: Row) -> Line:
     line: Line = {"type": "message", "id": row.id, "session": session, "at": to_iso(row.at), "message": row.stored}
-    if row.utc_offset is not None:
-        line["utc_offset"] = row.utc_offset
-    if row.metadata:
-        line["metadata"] = row.metadata
-    if row.key is not None:
-        line["key"] = row.key
-    if not row.searchable:
-        line["searchable"] = False
-    if row.pinned:
-        line["pinned"] = True
-    if row.superseded:
-        line["superseded"] = True
-    if row.follows is not None:
-        line["follows"] = row.follows
-    line |= notes.of(row)
+    optional = {
+        "utc_offset": row.utc_offset,
+        "metadata": row.metadata or None,
+        "key": row.key,
+        "searchable": None if row.searchable else False,
+        "pinned": row.pinned or None,
+        "superseded": row.superseded or None,
+        "follows": row.follows,
+    }
+    line |= {name: value for name, value in optional.items() if value is not None} | notes.of(row)
     return line if row.format is None else line | {"format": row.format, "original": row.original}
 
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
+from threadkeep._base.facts import Remembered
 from threadkeep._base.json import to_text
 from threadkeep._base.types import Address, Row, Summary, to_micros
-from threadkeep._stores.changes import Appended, BlobsPut, Change, Described, Extracted, Remembered, Rewound
+from threadkeep._stores.changes import Appended, BlobsPut, Change, Described, Extracted, Paused, Rewound
 from threadkeep._stores.sql.reader import Reader
 from threadkeep._stores.sql.rows import read_state
 from threadkeep._stores.sql.writer import Writer
@@ -40,6 +41,8 @@ def dump(reader: Reader) -> Iterator[tuple[str, Change]]:
                 yield from ((name, BlobsPut(kind, {key: value})) for key, value in blobs)
                 low = blobs[-1][0] + "\0"
     yield from (("", stored) for stored in reader.stored_facts(superseded=True))
+    if reader.state.is_paused:
+        yield "", Paused(True)
 
 
 def apply(writer: Writer, changes: Iterable[tuple[str, Change]]) -> None:
@@ -74,6 +77,8 @@ def apply(writer: Writer, changes: Iterable[tuple[str, Change]]) -> None:
                 writer.put_fact(fact, learned)
             case Extracted(through):
                 writer.mark_extracted(through)
+            case Paused(is_paused):
+                writer.pause(is_paused)
             case BlobsPut(kind, blobs):
                 writer.put_blobs(kind, blobs)
     write_pending()

@@ -1,11 +1,12 @@
 """A store: access to one owner's data at a time, on any database."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from threadkeep._base.cache import Caches
 from threadkeep._base.json import to_text
+from threadkeep._base.secrets import Mode, Secret, blanked, masked
 from threadkeep._base.types import Address, OwnerState
 from threadkeep._stores.sql.database import Database, DeferredScrub
 from threadkeep._stores.sql.reader import Reader
@@ -17,10 +18,13 @@ class Store:
     """Hands out a `Reader` or a `Writer` for an owner. SQLite and PostgreSQL differ only in their `Database`."""
 
     root: Path | None = None
-    """Where every file is the store's own, if it has such a place."""
+    """The folder of a `jsonl:` store. No export may be written into it."""
 
-    def __init__(self, database: Database) -> None:
-        self.database, self.caches = database, Caches()
+    secrets: Mode = "mask"
+    """The `secrets=` option, which `masked` and `blanked` apply to text that is used outside its own session."""
+
+    def __init__(self, database: Database, *, is_read_only: bool = False) -> None:
+        self.database, self.caches, self.is_read_only = database, Caches(), is_read_only
 
     @contextmanager
     def reading(self, address: Address) -> Iterator[Reader]:
@@ -39,6 +43,12 @@ class Store:
         with self.database.writing(address.owner_digest, *(other.owner_digest for other in others)) as db:
             yield Writer(db, read_state(db, address))
 
+    def masked(self, text: str, *, passwords: bool = True) -> str:
+        return text if self.secrets == "send" else masked(text, passwords=passwords)
+
+    def blanked(self, text: str, found: Sequence[Secret] | None = None, *, passwords: bool = True) -> str:
+        return text if self.secrets == "send" else blanked(text, found, passwords=passwords)
+
     def owners(self) -> list[Address]:
         """Every user and every anonymous session."""
         with self.database.reading() as db:
@@ -53,17 +63,14 @@ class Store:
         self.database.save()
 
     def scrub(self, *, defer: bool = False) -> None:
-        """Remove what erased rows left in the files. With `defer`, the slow part waits for `finish_scrub`."""
-        if defer:
-            self.database.defer_scrub()
-        else:
-            self.database.scrub()
+        self.database.scrub(defer=defer)
 
     def deferred_scrub(self) -> DeferredScrub | None:
         return self.database.deferred_scrub()
 
     def finish_scrub(self) -> None:
-        self.database.finish_scrub()
+        if self.deferred_scrub():
+            self.database.scrub()
 
     def verify(self) -> tuple[list[str], list[str]]:
         """What is wrong below the level of entries, and what was wrong and has been put right."""

@@ -1,18 +1,19 @@
 """`MemoryTools`: one user's memory, as tools for a model."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from datetime import tzinfo
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 from threadkeep._base import checks
 from threadkeep._base.concurrency import run_in_thread
 from threadkeep._base.json import dumps, json_copy
 from threadkeep._base.messages import Message
+from threadkeep._base.secrets import asks_for_password
 from threadkeep._base.types import Address
-from threadkeep._engine.core import Core
-from threadkeep._engine.forget_fact import ToolCaller, forget_fact
-from threadkeep._engine.session_log import SessionLog
+from threadkeep._engine.facts.forget import ToolCaller, forget_fact
+from threadkeep._internal import Internal
 from threadkeep._recall.excerpt import excerpt
 from threadkeep._recall.language.terms import terms
 from threadkeep._recall.quote import escape_markers
@@ -35,22 +36,6 @@ from threadkeep.errors import InputError, ThreadkeepError
 _MOST_FACTS = 3  # In one result: so many of the user's, and so many of the shared users'.
 
 
-class _Memory(Protocol):
-    """What the tools need of `Memory`, which imports this module."""
-
-    _core: Core
-
-    def _search(
-        self, query: str, *, user: str | None, session: str | None, limit: int, space: str | None, shared: Sequence[str]
-    ) -> list[Hit]: ...
-    def _zone(self, user: str | None, session: str | None) -> tzinfo: ...
-    def _shared_facts(self, shared: Sequence[str], query: str | None, limit: int | None) -> list[Fact]: ...
-    def remember(self, text: str, *, user: str, key: str | None, space: str | None) -> Fact: ...
-    def facts(
-        self, *, user: str, query: str | None = None, limit: int | None = None, space: str | None = None
-    ) -> list[Fact]: ...
-
-
 class MemoryTools:
     """Tools that reach one user's memory, or one anonymous session's, and nothing else. Get them from `Memory.tools`.
 
@@ -63,14 +48,14 @@ class MemoryTools:
 
     def __init__(
         self,
-        memory: _Memory,
+        memory: Internal,
         scope: Address,
         tokens: int = MOST_TOKENS,
         *,
         space: str | None = None,
         shared: Sequence[str] = (),
     ) -> None:
-        self._memory, self._address, self._log = memory, scope, SessionLog(memory._core, scope, space)
+        self._memory, self._address, self._log = memory, scope, memory.log(scope, space)
         self._shared = shared
         self._erases_only_in_space = False  # MCP sets it for a token that sees what is in no space but cannot erase it.
         self._limit = ResultLimit(tokens, self._log.count)
@@ -78,7 +63,7 @@ class MemoryTools:
         self.schemas = [schema_of(name) for name in self.names]
 
     def __iter__(self) -> Iterator[Callable[..., str]]:
-        self._memory._core.memory_tool_steps.expect_calls(self.names)
+        self._memory.core.memory_tool_steps.expect_calls(self.names)
         return (as_function(name, self._run_for_framework) for name in self.names)
 
     def call(self, tool_call: Any) -> Message:
@@ -113,21 +98,30 @@ class MemoryTools:
             "remember": self._remember,
             "forget_fact": self._forget_fact,
         }
-        return tools[name](**checked_arguments(name, arguments))
+        checked = checked_arguments(name, arguments)
+        self._refuse_if_paused(name)
+        return tools[name](**checked)
+
+    def _refuse_if_paused(self, name: str) -> None:
+        with self._log.reading() as reader:
+            if reader.state.is_paused and name not in ("forget_fact", "read_memory"):
+                raise InputError("The user has paused their memory. Go on without it.")
 
     def _search_memory(self, query: str) -> str:
         user, session = self._address
         anonymous_session, space = session if user is None else None, self._space()
-        hits = self._memory._search(
+        hits = self._memory.search(
             query, user=user, session=anonymous_session, limit=MOST_LISTED, space=space, shared=self._shared
         )
-        facts = self._facts_like(query, space) + self._memory._shared_facts(self._shared, query, _MOST_FACTS)
+        facts = self._facts_like(query, space) + self._memory.shared_facts(self._shared, query, _MOST_FACTS)
         weights = dict.fromkeys(terms(query), 1.0)
 
         def shortened(text: str, size: int) -> str:
             return text if len(text) <= size else excerpt(text, weights, size)
 
-        texts = [shortened(hit.text, LONGEST_TEXT) for hit in hits]
+        given = {hit.id: self._text_for(hit, query) for hit in hits}
+        hits = [hit for hit in hits if any(map(str.isalnum, given[hit.id]))]
+        texts, facts = [shortened(given[hit.id], LONGEST_TEXT) for hit in hits], self._masked(facts, query)
 
         def found(size: int) -> dict[str, Any]:
             messages = [
@@ -137,6 +131,16 @@ class MemoryTools:
             return {"messages": messages} | ({"facts": [fact_record(fact, size) for fact in facts]} if facts else {})
 
         return self._limit.fitted(found)
+
+    def _text_for(self, hit: Hit, query: str) -> str:
+        log = self._log if hit.user == self._address.user else self._log.of_user(hit.user or "")
+        with log.reading() as reader:
+            rows = list(reader.by_id([hit.id]).values())
+        return log.texts_for_tools(rows, query).get(hit.id, "")
+
+    def _masked(self, facts: Sequence[Fact], query: str = "") -> list[Fact]:
+        mask = partial(self._memory.core.store.masked, passwords=not asks_for_password(query))
+        return [replace(fact, text=mask(fact.text)) for fact in facts]
 
     def _remember(self, text: str, key: str | None = None) -> str:
         fact = self._memory.remember(text, user=self._address.user or "", key=key, space=self._space())
@@ -149,7 +153,7 @@ class MemoryTools:
         if not named:
             # Erasing is for good, so a near match is offered and not guessed at.
             near = self._facts_like(text or "", space) or facts[-_MOST_FACTS:]
-            listed = self._limit.fitted(lambda size: [fact_record(fact, size) for fact in near])
+            listed = self._limit.fitted(lambda size: [fact_record(fact, size) for fact in self._masked(near)])
             raise InputError(f"No fact matches, so none was erased. Pass a fact's exact text, or its id: {listed}")
         only_in = None
         if self._erases_only_in_space:
@@ -158,7 +162,7 @@ class MemoryTools:
                 raise InputError("That fact holds in all of the user's spaces, so it cannot be erased from this one.")
         caller = ToolCaller(self._address.session, space)
         erased = sum(
-            forget_fact(self._memory._core, self._address, fact.id, only_in=only_in, caller=caller, defer=True)
+            forget_fact(self._memory.core, self._address, fact.id, only_in=only_in, caller=caller, defer=True)
             for fact in named
         )
         return dumps({"forgotten": erased})
@@ -168,7 +172,7 @@ class MemoryTools:
         return self._memory.facts(user=user, query=text, limit=_MOST_FACTS, space=space) if user else []
 
     def _zone(self) -> tzinfo:
-        return self._memory._zone(*self._address)
+        return self._memory.zone(*self._address)
 
     def _space(self) -> str | None:
         with self._log.reading() as reader:

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from threadkeep._base.checks import short_repr
-from threadkeep._base.messages import searchable_text, speaker
+from threadkeep._base.messages import speaker
 from threadkeep._base.types import END, Row
 from threadkeep._base.zones import said_at, shown
 from threadkeep._engine.session_log import SessionLog
@@ -48,13 +48,15 @@ class MessageReader:
         return self._page(found, offset, find)
 
     def _by_id(self, id: int, *, with_neighbours: bool) -> _Found:
+        is_paused = self._is_paused()
         for log in (self._log, *map(self._log.of_user, self._shared)):
             with log.reading() as reader:
                 row = next(iter(reader.within_space(reader.by_id([id]).values())), None)
                 if row is None:
                     continue
                 is_own_result = _is_result(row) and row.session_pk == reader.state.session_pk
-                if not (recallable(row) or is_own_result):
+                is_in_sight = not is_paused or row.session_pk == reader.state.session_pk
+                if not (is_in_sight and (recallable(row) or is_own_result)):
                     continue
                 before, after = reader.neighbours(row, _ROWS_AT_ONCE) if with_neighbours else ([], [])
             before, after = list(filter(recallable, before)), list(filter(recallable, after))
@@ -69,7 +71,9 @@ class MessageReader:
         raise InputError(f"No result has that tool_call_id. Pass the id of one of: {self._latest_results()}")
 
     def _page(self, found: _Found, offset: int, find: str | None) -> str:
-        text = searchable_text(found.row.message)
+        log = self._log if found.user == self._log.address.user else self._log.of_user(found.user or "")
+        texts = log.texts_for_tools([*found.before, found.row, *found.after], find or "")
+        text = texts[found.row.id]
         if offset > len(text):
             raise InputError(f"offset is {offset}, but the message has {len(text)} characters. Pass a smaller one.")
         if find:
@@ -82,14 +86,19 @@ class MessageReader:
             part = _record(found.row, text[offset : offset + size], zone)
             if offset + size < len(text):
                 part |= {"next_offset": offset + size, "length": len(text)}
-            messages = [*_openings(found.before, size // 2, zone), part, *_openings(found.after, size // 2, zone)]
+            messages = [
+                *_openings(found.before, texts, size // 2, zone),
+                part,
+                *_openings(found.after, texts, size // 2, zone),
+            ]
             return {"messages": messages} | shared_by(found.user, self._log.address.user)
 
         return self._limit.fitted(page)
 
     def _latest_results(self) -> str:
         rows, zone = list(islice(filter(self._is_listed, self._results()), MOST_LISTED)), self._zone()
-        return self._limit.fitted(lambda size: {"messages": _openings(rows, min(size, _LONGEST_IN_LIST), zone)})
+        texts = self._log.texts_for_tools(rows)
+        return self._limit.fitted(lambda size: {"messages": _openings(rows, texts, min(size, _LONGEST_IN_LIST), zone)})
 
     def _is_listed(self, result: Row) -> bool:
         """An unsearchable result is listed only in its own session, and only if it is too big to be a memory tool's."""
@@ -113,7 +122,12 @@ class MessageReader:
         if self._log.address.session:
             return [self._log.address.session]
         with self._log.reading() as reader:
-            return [info.id for info in reader.sessions() if info.space == reader.state.space][:_MOST_SESSIONS]
+            infos = [] if reader.state.is_paused else reader.sessions()
+        return [info.id for info in infos if info.space == reader.state.space][:_MOST_SESSIONS]
+
+    def _is_paused(self) -> bool:
+        with self._log.reading() as reader:
+            return reader.state.is_paused
 
 
 def _is_result(row: Row) -> bool:
@@ -124,5 +138,5 @@ def _record(row: Row, text: str, zone: tzinfo) -> dict[str, Any]:
     return message_record(row.id, shown(said_at(row), zone), speaker(row.message), text)
 
 
-def _openings(rows: Sequence[Row], size: int, zone: tzinfo) -> list[dict[str, Any]]:
-    return [_record(row, cut_end(searchable_text(row.message), size), zone) for row in rows]
+def _openings(rows: Sequence[Row], texts: dict[int, str], size: int, zone: tzinfo) -> list[dict[str, Any]]:
+    return [_record(row, cut_end(texts[row.id], size), zone) for row in rows]

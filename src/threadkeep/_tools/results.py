@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from threadkeep._base.json import dumps
+from threadkeep._base.secrets import with_masks
 from threadkeep._base.tokens import Count
 from threadkeep._context.clip import largest
 from threadkeep._recall.quote import escape_markers
@@ -29,7 +30,7 @@ class ResultLimit:
         """The JSON of the largest result that fits. `make` builds one whose texts have at most so many characters."""
 
         def written(size: int) -> str:
-            return escape_markers(dumps(make(size + _SHORTEST_TEXT)))
+            return escape_markers(with_masks(dumps(make(size + _SHORTEST_TEXT))))
 
         return largest(written, lambda text: self._count(text) <= self.tokens, LONGEST_TEXT) or written(0)
 

@@ -1,17 +1,22 @@
-"""The arguments with which an adapter shapes its prompts."""
+"""The arguments with which every adapter names its memory and shapes its prompts."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
+from uuid import UUID
 
+from threadkeep._async import AsyncMemory
 from threadkeep._base import checks
+from threadkeep._base.checks import short_repr
 from threadkeep._base.filters import Where, checked_shared, checked_where
 from threadkeep._base.json import without_surrogates
 from threadkeep._base.tokens import Count
 from threadkeep._base.types import END
 from threadkeep._context.options import PromptOptions
 from threadkeep._context.providers import provider_named
+from threadkeep._memory import Memory
+from threadkeep.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,7 @@ class PromptSettings:
     provider: str | None
     max_hits: int | None = None
     now: datetime | Callable[[], datetime] | None = None
+    profile: int | None = None
     shared: tuple[str, ...] = ()
     where: Where = ()
 
@@ -44,6 +50,8 @@ class PromptSettings:
             now=None if now is None else checks.moment_as_given(now, "now"),
             shared=self.shared,
             where=self.where,
+            profile=checks.optional_number(self.profile, "profile"),
+            is_recorded=True,
         )
 
 
@@ -72,3 +80,16 @@ def function_schema(name: str, description: str | None, parameters: dict[str, An
     """A framework's tool as it will be declared to the model, so that it can be counted."""
     function = {"name": name, "description": description or "", "parameters": parameters, "strict": True}
     return {"type": "function", "function": function}
+
+
+def blocking(memory: Memory | AsyncMemory) -> Memory:
+    found = memory.sync if isinstance(memory, AsyncMemory) else memory
+    if not isinstance(found, Memory):
+        raise InputError(
+            f'memory is {short_repr(memory)}. Pass a Memory or an AsyncMemory, such as Memory("memory.db").'
+        )
+    return found
+
+
+def name_of(value: object, what: str) -> str:
+    return checks.identifier(str(value) if isinstance(value, str | int | UUID) else value, what)

@@ -9,15 +9,14 @@ import pytest
 
 from benchmarks.talk import talk
 from threadkeep._base.types import END, Row
-from threadkeep._recall.filter import allowed_documents
-from threadkeep._recall.gather import Candidates, word_matches
+from threadkeep._recall.candidates import Candidates
 from threadkeep._recall.index import block as blocks
 from threadkeep._recall.index.corpus import Corpus, Snapshot
 from threadkeep._recall.index.documents import analyse
-from threadkeep._recall.meaning import Similar
-from threadkeep._recall.options import RecallOptions
-from threadkeep._recall.score import score
-from threadkeep._recall.understand import understand
+from threadkeep._recall.index.sentences import Sentences
+from threadkeep._recall.model.model import builtin_model
+from threadkeep._recall.rank import rank
+from threadkeep._recall.request import RecallOptions, understand
 
 COLUMNS = ("id", "session", "at", "length", "speaker", "previous", "episode", "place", "total_length", "new_terms")
 NOW = datetime(2025, 1, 1, tzinfo=UTC)
@@ -58,11 +57,9 @@ def told(snapshot, questions):
     held = [snapshot.terms_of(n).tolist() for n in documents.tolist()]
     terms = np.array(sorted({0, 2**32 - 1}.union(*held)), np.uint32)
     lookup = snapshot.look_up(terms)
-    queries = [understand(RecallOptions(text=text, now=NOW, max_hits=5), snapshot.speakers) for text in questions]
-    allowed = allowed_documents(snapshot, RecallOptions(text="", now=NOW))
-    rankings = (
-        score(Candidates(snapshot, each, allowed, word_matches(snapshot, each.weights), Similar())) for each in queries
-    )
+    unread = Sentences(builtin_model())
+    requests = [understand(RecallOptions(text=text, now=NOW, max_hits=5), snapshot, unread) for text in questions]
+    rankings = [rank(Candidates(each)) for each in requests]
     return {
         **{name: snapshot[name].tolist() for name in COLUMNS},
         "totals": (snapshot.size, snapshot.mean_length, snapshot.speakers),
@@ -71,7 +68,7 @@ def told(snapshot, questions):
         "terms": held,
         "frequencies": lookup.frequencies.tolist(),
         "postings": sorted(zip(*(part.tolist() for part in lookup.postings(np.arange(len(terms)))), strict=True)),
-        "rankings": [ranking and (ranking.ids.tolist(), ranking.probabilities.tolist()) for ranking in rankings],
+        "rankings": [(each.candidates.column("id").tolist(), each.chances.tolist()) for each in rankings],
     }
 
 

@@ -3,15 +3,10 @@
 import json
 import re
 
+import pytest
 from playwright.sync_api import expect
 
-from tests.support.inspector import (
-    button,
-    message,
-    search,
-    small_talk,
-    turns,
-)
+from tests.support.inspector import ask, button, message, search, small_talk, turns
 from tests.support.messages import assistant, calls, result, user
 
 
@@ -35,11 +30,12 @@ def test_stored_text_stays_text_and_media_is_not_loaded(page, memory):
     assert not [url for url in requested if url.endswith("/marker")]
 
 
-def test_a_long_session_is_shown_a_stretch_at_a_time(page, chat):
+def test_a_long_session_is_shown_a_stretch_at_a_time(page, memory, chat):
     chat.add([*small_talk(3000), *turns("备用钥匙在花盆下面", "记住了"), *small_talk(3000)])
+    assert memory.flush()
     page.goto("/")
     expect(message(page, "Remark 2999 ")).to_be_in_viewport()
-    page.get_by_label("If the user asked").fill("备用钥匙在哪里？")
+    ask(page, "备用钥匙在哪里？")
     page.locator(".hit", has_text="花盆").click()
     expect(message(page, "花盆")).to_be_in_viewport()
     for _ in range(5):
@@ -102,19 +98,12 @@ def test_inline_reasoning_is_shown_apart_and_escapes_are_spelled_out(page, chat)
     assert json.loads(last.locator("pre").inner_text())["message"] == reply
 
 
-def test_many_short_lines_are_folded(page, chat):
-    chat.add(turns("Run the tests", "ok\n" * 300))
+def test_a_long_text_is_folded_with_its_emoji_whole(page, chat):
+    chat.add(turns(text := "好" * 1496 + "👨‍👩‍👧" * 5, "ok\n" * 300))
     page.goto("/")
-    expect(page.get_by_role("button", name="Show all")).to_be_in_viewport()
-    expect(message(page, "Run the tests")).to_be_in_viewport()
-
-
-def test_a_fold_keeps_an_emoji_whole(page, chat):
-    chat.add(turns(text := "好" * 1496 + "👨‍👩‍👧" * 5))
-    page.goto("/")
-    expect(page.locator("article .text")).to_have_text(re.compile("^好{1496}… Show all"))
-    page.get_by_role("button", name="Show all").click()
-    expect(page.locator("article .text")).to_have_text(text)
+    expect(page.locator("article .text")).to_have_text([re.compile("^好{1496}… Show all"), re.compile("… Show all")])
+    page.get_by_role("button", name="Show all").first.click()
+    expect(page.locator("article .text").first).to_have_text(text)
 
 
 def test_search_marks_a_phrase_deep_in_a_message_and_owns_up_to_an_absent_one(page, chat):
@@ -129,20 +118,40 @@ def test_search_marks_a_phrase_deep_in_a_message_and_owns_up_to_an_absent_one(pa
     search(page, "blue key door")
     expect(page.locator("#hits .note")).to_have_text("No exact match among the best hits.")
     expect(page.locator("#hits .hit")).to_have_count(0)
-    page.get_by_text("Related by words or meaning").click()
+    page.get_by_text("Related by words or meaning (30)").click()
     expect(page.locator("#hits .hit").first.locator("mark")).to_have_text(["blue", "door", "key"])
+    button(page.locator("#hits"), "Show more").click()
+    expect(page.locator("#hits .hit").nth(39)).to_be_attached()
 
 
-def test_a_phone_shows_a_whole_date_and_follows_a_jump(visit, memory, chat):
-    memory.session("a-session-with-a-very-long-name-" * 3, "zhao", space="a-long-space-name" * 3).add(turns("年糕"))
-    page = visit(viewport={"width": 320, "height": 600}, is_mobile=True, has_touch=True)
-    page.goto("/")
+@pytest.mark.parametrize("width", [320, 390, 1024])
+def test_long_ids_fit_and_a_jump_is_followed(visit, memory, width):
+    memory.session("s" * 90, "u" * 64, space="p" * 50).add(turns("年糕"))
+    (page := visit(viewport={"width": width, "height": 600}, has_touch=True)).goto("/")
+    page.get_by_text("Options").tap()
     search(page, "年糕")
-    (date := page.locator("#hits time")).scroll_into_view_if_needed()
-    expect(date).to_be_in_viewport(ratio=1)
-    expect(page.locator("#whose")).to_be_in_viewport()
-    date.tap()
+    page.locator("#hits time").tap()
     expect(page.locator("article mark")).to_be_in_viewport()
-    for name in ["About the user", "Prompt"]:
+    for name in ["Search", "About the user", "Spending", "Prompt"]:
         page.get_by_role("tab", name=name).tap()
-        assert page.evaluate("document.documentElement.scrollWidth") <= 320
+        assert page.locator("html, aside section").evaluate_all("s => s.every(e => e.scrollWidth <= e.clientWidth)")
+
+
+def test_markdown_is_rendered_and_only_an_inline_raster_image_is_shown(page, chat):
+    dot = "data:image/gif;base64,R0lGODlhAQABAAAAACH5BAEKAAEALAAAAAABAAEAAAICTAEAOw=="
+    links = f"[a](javascript:f()) [b](/b) ![c](/c.png) ![d]({dot}) ![e](data:image/svg+xml;base64,AAAA) <i>f</i>"
+    forged, deep = user("Hi", markdown=["p", {}, "Forged"]), user("![" + "*" * 5000 + "a" + "*" * 5000 + "](b)")
+    chat.add([forged, assistant(f"**粗体**\n\n| x |\n|---|\n| y |\n\n{links}"), deep])
+    page.goto("/")
+    expect(page.locator(".markdown :is(strong, td, .address)")).to_have_text(["粗体", "y", "/b", "/c.png"])
+    expect(page.locator("article img")).to_have_js_property("naturalWidth", 1)
+    expect(page.locator("article :is(a, i)").or_(page.get_by_text("Forged"))).to_have_count(0)
+
+
+def test_a_run_of_steps_is_folded_until_it_is_opened(page, chat):
+    chat.add([user("Go"), *(each for n in range(150) for each in [calls(f"c{n}"), result(f"c{n}")]), assistant("Done")])
+    page.goto("/")
+    expect(page.locator(".steps")).to_contain_text("Tool calls: 150look_up ×150")
+    expect(page.locator("article:visible .text")).to_have_text(["Go", "Done"])
+    page.locator(".steps").press("Enter")
+    expect(page.locator("article:visible")).to_have_count(302)

@@ -10,15 +10,8 @@ from playwright.sync_api import expect
 
 from tests.support import loops
 from tests.support.embedders import Model
-from tests.support.inspector import (
-    ask,
-    button,
-    expect_request,
-    message,
-    small_talk,
-    turns,
-)
-from tests.support.messages import calls, result, user
+from tests.support.inspector import ask, button, expect_request, message, small_talk, turns, write
+from tests.support.messages import assistant, calls, result, user
 from threadkeep import Memory
 from threadkeep._server.app import create_app
 from threadkeep._server.settings import Settings
@@ -33,20 +26,19 @@ def test_a_preview_explains_each_message_and_changes_nothing(page, memory, chat)
     chat.add([*turns("我的猫叫年糕", "好名字"), *small_talk(100)])
     before = stored()
     page.goto("/")
-    page.get_by_label("If the user asked").fill("我的猫叫什么？")
-    expect(page.locator(".hit").first).to_contain_text("年糕")
+    ask(page, "我的猫叫什么？")
+    expect(page.locator(".said").last).to_contain_text(re.compile("我的猫叫年糕.*我的猫叫什么", re.DOTALL))
     context = chat.context("我的猫叫什么？", budget=600, preview=True)
     sizes = [context.parts[part] for part in ["system", "facts", "summary", "window", "recall"]]
     expect(page.locator(".legend b")).to_have_text([str(size) for size in [*sizes, 600 - context.tokens]])
     expect(page.locator("#account")).to_contain_text(context.why)
     expect(message(page, "Remark 99 ").locator(".mark")).to_have_text("Sent")
-    page.locator(".hit").first.click()
+    page.locator(".hit", has_text="年糕").click()
     button(message(page, "年糕"), "All reasons").click()
-    expect(message(page, "年糕")).to_contain_text(re.compile(r"Recalled \d\.\d\d.*matching words\+\d"))
+    expect(message(page, "年糕")).to_contain_text(re.compile(r"Recalled \d\.\d\d.*shared words\+\d"))
     expect(message(page, "Remark 20 ").locator(".mark")).to_have_text("Left out")
-    page.get_by_text("The prompt as sent").click()
     expect_request(page, context.request)
-    page.get_by_label("Budget").fill("2")
+    write(page.get_by_label("Budget"), "2")
     expect(page.locator(".warning")).to_contain_text("The budget is too small")
     assert stored() == before
 
@@ -60,9 +52,11 @@ def test_summarised_clipped_and_superseded_messages_are_marked(page, memory, cha
     page.goto("/")
     expect(message(page, "很长的文章").locator(".mark")).to_have_text("Clipped")
     expect(message(page, "A first draft").locator(".mark")).to_have_text("Superseded")
-    page.get_by_label("If the user asked").fill("ok")
+    ask(page, "ok")
     button(page, "Oldest").click()
     expect(message(page, "Remark 0 ").locator(".mark")).to_have_text("Summarised")
+    button(message(page, "Remark 0 "), "Why?").click()
+    expect(page.locator(".verdict")).to_contain_text("The summary stands in for it.")
     expect(page.locator("#account")).to_contain_text("They talked about the weather.")
 
 
@@ -74,54 +68,49 @@ def test_the_moment_is_the_servers_until_the_address_names_another(visit, memory
     question, page = "What did I tell you yesterday?", visit(timezone_id="Asia/Shanghai")
     page.goto("/")
     ask(page, question)
-    page.get_by_text("The prompt as sent").click()
     expect_request(page, (plain := chat.context(question, budget=600)).request)
     page.get_by_text("Options").click()
-    page.get_by_label("Moment").fill(
-        (now := (start + timedelta(days=2)).astimezone(ZoneInfo("Asia/Shanghai"))).isoformat()
-    )
+    expect(page.locator("#zone")).to_have_text("Dates in Asia/Shanghai")
+    now = (start + timedelta(days=2)).astimezone(ZoneInfo("Asia/Shanghai"))
+    write(page.get_by_label("Moment"), now.isoformat())
     expect_request(page, (then := chat.context(question, budget=600, now=now)).request)
     assert plain.recalled != then.recalled
     page.get_by_role("link", name="diary").click()
     expect(page.locator("#session-name")).to_have_text("diary")
     page.reload()
-    expect(page.locator(".scope")).to_have_text(f"For “diary” · at {now.isoformat()}")
+    expect(page.locator(".scope")).to_have_text(f"A preview for “diary” · at {now.isoformat()}")
     page.get_by_text("Options").click()
     button(page, "Use my clock").click()
-    expect(page.locator(".scope")).to_have_text(re.compile(r"\+08:00 · Asia/Shanghai$"))
+    expect(page.locator(".scope")).to_have_text(re.compile(r"\+08:00 · Dates in Asia/Shanghai$"))
 
 
 def test_the_exact_request_is_copied_in_each_format(visit, chat):
     photo = {"type": "image_url", "image_url": {"url": "https://example.com/cat.png"}}
     chat.add([user([photo], name="赵"), calls("call_1", arguments='{"order": 9007199254740993}'), result("call_1")])
-    page = visit(permissions=["clipboard-read", "clipboard-write"])
-    page.goto("/")
-    page.get_by_label("Budget").fill("8000")
-    page.get_by_text("The prompt as sent").click()
-    for format in ["chat", "anthropic", "responses"]:
-        page.get_by_label("Format").select_option(format)
-        expect_request(page, request := chat.context(budget=8000, format=format).request)
+    (page := visit(permissions=["clipboard-read", "clipboard-write"])).goto("/")
+    write(page.get_by_label("Budget"), "8000")
+    page.locator("#as-json").click()
+    for n, format in enumerate(["chat", "anthropic", "responses"]):
+        page.get_by_label("Format").select_option(index=n)
         if format == "responses":  # As on a page that is not served over HTTPS.
             page.evaluate("window.kept = navigator.clipboard; delete Navigator.prototype.clipboard")
-        button(page.locator("#as-sent"), "Copy").click()
-        assert json.loads(page.evaluate("(navigator.clipboard ?? kept).readText()")) == request
+        button(page.locator("#request"), "Copy").click()  # At once: the old format's button must not take the click.
+        copied = json.loads(page.evaluate("(navigator.clipboard ?? kept).readText()"))
+        assert copied == chat.context(budget=8000, format=format).request
 
 
-def test_it_says_why_recall_spoke_or_stayed_quiet_and_why_a_message_was_left_out(page, memory, past):
+def test_it_says_why_recall_spoke_and_why_a_message_was_left_out(page, memory, past):
     memory.session("lockers", "zhao").add([user(f"Locker {n} has the code {n * 37}") for n in range(5)])
     page.goto("/#user=zhao&session=lockers&prompt=monday")
-    ask(page, "Explain binary search")
-    expect(page.locator("#why")).to_have_text("Quiet The request needs nothing from the past.")
-    button(message(page, "Locker 2"), "Why?").click()
-    expect(page.locator(".verdict")).to_contain_text("so nothing was searched")
     page.get_by_text("Options").click()
-    page.get_by_label("Other fields").fill('{"max_hits": 1}')
+    write(page.get_by_label("Other fields"), '{"max_hits": 1}')
     ask(page, "What were my locker codes?")
-    expect(page.locator("#why")).to_contain_text("Lookup")
-    expect(page.locator(".verdict")).to_have_text(re.compile(r"no room left for it\. It ranked [1-5] of 5"))
+    expect(page.locator("article[data-fate=recalled]")).to_have_count(1)
+    button(page.locator("article"), "Why?").first.click()
+    expect(page.locator(".verdict")).to_have_text(re.compile(r"It ranked \d of \d"))
     button(page, "中文").click()
-    expect(page.locator("#why")).to_have_text("查找 这个请求需要以前说过的某件具体的事。")
-    expect(page.locator(".verdict")).to_contain_text("5 个候选")
+    expect(page.locator("#why")).to_have_text(re.compile("^[^a-z]*这个请求[^a-z]*$"))
+    expect(page.locator(".verdict")).to_contain_text("个候选")
 
 
 def test_stubs_and_pins_are_marked_and_listed(page, chat):
@@ -129,7 +118,7 @@ def test_stubs_and_pins_are_marked_and_listed(page, chat):
     chat.add([user(loops.REQUEST), *(each for n in range(12) for each in loops.step(n))])
     stubbed = chat.context(budget=4000).stubbed
     page.goto("/")
-    page.get_by_label("Budget").fill("4000")
+    write(page.get_by_label("Budget"), "4000")
     expect(page.locator("#stubs-entries button")).to_have_text([f"#{entry}" for entry in stubbed])
     expect(page.locator(f"#entry-{pin} .mark")).to_have_text(["Pinned", "Sent"])
     expect(page.locator("#pinned-entries")).to_have_text(f"#{pin}")
@@ -139,8 +128,7 @@ def test_stubs_and_pins_are_marked_and_listed(page, chat):
 
 
 def test_a_bad_option_takes_the_old_prompt_down_in_the_pages_language(visit, past):
-    page = visit(locale="zh-CN")
-    page.goto("/")
+    (page := visit(locale="zh-CN")).goto("/")
     page.get_by_text("选项").click()
     for field, value, problem in [
         ("#budget", "0", "预算必须是"),
@@ -151,32 +139,44 @@ def test_a_bad_option_takes_the_old_prompt_down_in_the_pages_language(visit, pas
         ("#more", "[", "JSON 对象"),
     ]:
         expect(message(page, "Hello").locator(".mark")).to_have_text("已发送")
-        page.locator(field).fill(value)
+        write(page.locator(field), value)
         expect(page.locator("#usage")).to_have_text(re.compile(f"^[^A-Za-z]*{problem}"))
-        expect(page.locator("article .mark, #account > *, #as-sent")).to_have_count(0)
-        page.locator(field).fill("")
+        expect(page.locator("article .mark, #account > *, #request > *")).to_have_count(0)
+        write(page.locator(field), "")
 
 
 def test_a_shared_users_hit_leads_to_that_user(page, memory, past):
     memory.session("wiki", "team").add(user("The locker code is 4417."))
-    page.goto("/#user=zhao")
-    page.get_by_text("Options").click()
-    page.get_by_label("Other fields").fill('{"shared": ["team"]}')
+    page.goto('/#user=zhao&more={"shared": ["team"]}')
     ask(page, "What is the locker code?")
     page.locator(".hit", has_text="team · wiki").click()
     expect(page.locator("#whose")).to_have_text("team")
     expect(message(page, "4417")).to_be_focused()
 
 
-def test_an_embedder_finds_by_meaning_and_its_failure_is_shown(visit):
+def test_an_embedders_failure_is_shown(visit):
     with Memory(":memory:", embedder=(model := Model())) as memory:
-        memory.session("old", "zhao").add([user("We got a puppy"), *small_talk(20)])
-        memory.session("new", "zhao").add(turns("Good morning", "Hello"))
+        memory.session("old", "zhao").add([user("We got a puppy"), *small_talk(200)])
         assert memory.flush()
-        page = visit(create_app(memory, Settings()))
-        page.goto("/")
-        ask(page, "我之前说过的小狗是怎么回事？")
-        expect(page.locator(".hit", has_text="puppy")).to_contain_text("says it in other words")
         model.down = True
-        ask(page, "What did I say about Rome?")
-        expect(page.locator(".warning").first).to_contain_text("Recall used words alone")
+        (page := visit(create_app(memory, Settings(budget=600)))).goto("/#question=What did I say about Rome?")
+        expect(page.locator(".warning").first).to_contain_text("The embedder raised")
+
+
+def test_a_past_reply_shows_its_record_and_not_a_rebuild(page, memory, chat, past):
+    memory.remember("Likes tea", user="zhao")
+    chat.add(user("我的猫叫什么？"))
+    context = chat.context(budget=600, max_messages=1)
+    chat.add(assistant("叫年糕"), context=context, usage={"prompt_tokens": 321, "completion_tokens": 7})
+    memory.remember("Learned later", user="zhao")
+    page.goto("/")
+    button(page, "What it saw").click()
+    page.reload()
+    expect(page.locator(".total strong, #usage dd")).to_have_text([str(context.tokens), "321", "7"])
+    expect(page.locator("#account p.card")).to_have_text(["Likes tea"])
+    expect(page.locator("#account .hit")).to_have_count(len(context.recalled))
+    expect(page.locator("article[data-fate=sent] .text")).to_have_text(["我的猫叫什么？"])
+    button(page, "No record").click()
+    expect(page.locator("#usage")).to_contain_text("This reply has no record")
+    page.get_by_role("tab", name="Spending").click()
+    expect(page.locator("#spending dd")).to_contain_text(["1", str(context.tokens), "321", "7"])

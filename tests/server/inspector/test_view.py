@@ -10,14 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import tab
-from tests.support.inspector import (
-    button,
-    confirm,
-    message,
-    search,
-    tab_to,
-    turns,
-)
+from tests.support.inspector import ask, button, confirm, message, search, tab_to, turns, write
 from tests.support.server import command
 from tests.support.services import program
 
@@ -75,8 +68,10 @@ def test_the_keyboard_alone_browses_searches_previews_and_erases(page, memory, p
         page.keyboard.press(key)
     expect(message(page, "年糕")).to_contain_text("Sent")
     tab_to(page, message(page, "好名字"))
-    for key in ["ArrowUp", "Tab", "Enter", "Tab", "Enter"]:
+    for key in ["ArrowUp", "Tab", "Enter"]:
         page.keyboard.press(key)
+    tab_to(page, button(page, "Erase for good"))
+    page.keyboard.press("Enter")
     expect(page.locator("article .text")).to_have_text(["好名字"])
 
 
@@ -87,7 +82,7 @@ def test_many_users_are_paged_and_filtered(page, memory):
     expect(page.locator("#users bdi")).to_have_count(100)
     button(page, "Show more").click()
     expect(page.locator("#users bdi")).to_have_count(200)
-    page.get_by_label("Filter users").fill("249")
+    write(page.get_by_label("Filter users"), "249")
     expect(page.locator("#users bdi")).to_have_text(["用户249"])
     page.goto("/#user=用户240")
     page.reload()
@@ -97,7 +92,7 @@ def test_many_users_are_paged_and_filtered(page, memory):
 def test_after_a_user_is_erased_nobody_is_shown(page, memory, past):
     memory.session("s", "ann").add(turns("Ann's own"))
     page.goto("/")
-    page.get_by_label("Filter users").fill("zh")
+    write(page.get_by_label("Filter users"), "zh")
     expect(page.locator("#users bdi")).to_have_text(["zhao"])
     page.get_by_role("link", name="zhao").click()
     expect(page.locator("#whose")).to_have_text("zhao")
@@ -109,7 +104,7 @@ def test_after_a_user_is_erased_nobody_is_shown(page, memory, past):
         expect(page.locator("#notice")).to_contain_text("The user was erased")
         expect(page.locator("#users bdi")).to_have_text(["ann"])
         expect(page.locator("article, #users [aria-current], #sessions a")).to_have_count(0)
-        expect(page.get_by_role("link", name="Export")).to_have_count(0)
+        expect(page.get_by_role("button", name="Export")).to_have_count(0)
         page.reload()
     page.goto(link)
     expect(page.locator("#notice")).to_have_text("Not found: nothing is stored for the user “zhao”.")
@@ -123,12 +118,14 @@ def test_after_a_user_is_erased_nobody_is_shown(page, memory, past):
 def test_a_jump_moves_the_address_the_list_and_the_search(page, chat, past):
     chat.add(turns("年糕今天很乖"))
     page.goto("/")
+    ask(page, "你好")
+    write(page.get_by_label("Budget"), "900")
     search(page, "年糕")
     page.locator("#hits .hit", has_text="领养").click()
     expect(page.locator("#sessions [aria-current] bdi")).to_have_text("领养")
-    page.get_by_label("This session only").check()
-    expect(page.locator("#hits .text")).to_have_text(["我的猫叫年糕"])
+    page.get_by_label("Where to search").select_option("session")
     page.reload()
+    expect(page.locator("#hits .text:visible")).to_have_text(["我的猫叫年糕"])
     expect(message(page, "我的猫叫年糕")).to_be_focused()
     expect(page.locator("#elsewhere")).to_contain_text("monday")
     button(page, "Use this session").click()
@@ -136,6 +133,8 @@ def test_a_jump_moves_the_address_the_list_and_the_search(page, chat, past):
     page.go_back()
     page.go_back()
     expect(page.locator("#session-name")).to_have_text("monday")
+    for field, value in {"#question": "你好", "#budget": "900", "#query": "年糕", "#within": ""}.items():
+        expect(page.locator(field)).to_have_value(value)
 
 
 def test_newest_brings_every_pane_up_to_date(page, memory, chat, past):
@@ -158,16 +157,20 @@ def test_a_space_decides_what_the_prompt_the_search_and_the_facts_see(page, memo
     page.goto("/")
     expect(page.locator("#whose bdi")).to_have_text(["zhao", "work"])
     expect(page.locator(".fact .text")).to_have_text(["Uses Rust"])
-    search(page, "locker")
-    expect(page.locator("#hits .hit")).to_have_count(1)
+    page.get_by_role("tab", name="About the user").click()
+    write(page.get_by_label("New fact"), "Likes tea\n")
+    expect(page.locator(".fact")).to_have_count(2)
     page.get_by_label("Space", exact=True).select_option(label="No space")
     expect(page.locator("#session-name")).to_have_text("monday")
+    expect(page.locator(".fact .text")).to_have_text(["Likes tea"])
+    search(page, "locker")
+    expect(page.locator("#hits .hit")).to_have_count(1)
+    page.get_by_label("Where to search").select_option("space")
     expect(page.locator("#hits")).to_have_text("Nothing matches.")
-    expect(page.locator(".fact")).to_have_count(0)
     page.goto("/#user=zhao&session=周报&prompt=monday")
     button(message(page, "4417"), "Why?").click()
     expect(page.locator(".verdict")).to_contain_text("in a space that this prompt's session cannot see")
-    page.get_by_label("Filter sessions").fill("work")
+    write(page.get_by_label("Filter sessions"), "work")
     expect(page.locator("#sessions .name")).to_have_text(["周报"])
     page.locator("#sessions a").click()
     button(page, "Erase space").click()
@@ -180,7 +183,7 @@ def test_each_export_is_named_for_what_it_holds(page, past):
     page.goto("/#user=zhao&session=领养")
     for label, name in [("Export user", "zhao"), ("Export", "zhao-领养")]:
         with page.expect_download() as download:
-            page.get_by_role("link", name=label, exact=True).click()
+            page.get_by_role("button", name=label, exact=True).click()
         assert re.fullmatch(rf"threadkeep-{name}-\d{{8}}-\d{{6}}\.jsonl", download.value.suggested_filename)
 
 

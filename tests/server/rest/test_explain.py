@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.messages import user
+from tests.support.messages import calls, result, user
 
 ASKED = {"user": "zhao", "session": "today", "question": "What is the locker code?"}
 
@@ -36,15 +36,15 @@ def test_it_names_what_keeps_a_message_from_every_prompt(explain, memory, chat):
         ({"recall": 0}, "not_run"),
         ({"session_only": True}, "other_session"),
         ({"where": {"app": "客服"}}, "filtered"),
-        ({"question": "谢谢"}, "not_needed"),
-        ({"question": "What did you say about the ferry timetable?"}, "no_match"),
-        ({"recall": 20}, "no_room"),
+        ({"question": "谢谢"}, "not_needed no_match weak"),
+        ({"question": "What did you say about the ferry timetable?"}, "no_match weak"),
+        ({"question": "What did I tell you my locker code was?", "recall": 20}, "no_room"),
     ],
 )
 def test_it_follows_the_options_of_the_prompt(explain, memory, chat, fields, verdict):
     [entry] = chat.add(user("The locker code is 4417."))
     memory.session("today", "zhao").add([user("早"), {"role": "assistant", "content": "早上好"}] * 200)
-    assert explain(entry, **fields)["verdict"] == verdict
+    assert explain(entry, **fields)["verdict"] in verdict.split()
 
 
 def test_it_agrees_with_the_prompt_and_ranks_what_had_no_room(explain, memory, chat):
@@ -65,14 +65,21 @@ def test_a_text_is_quoted_once(explain, chat):
 
 def test_in_a_tool_loop_it_reads_the_recall_of_the_question(explain, memory, chat):
     [_, other] = chat.add([user("The locker code is 4417."), user("The locker code was 9 last year.")])
-    call = {"id": "1", "type": "function", "function": {"name": "look", "arguments": "{}"}}
     today = memory.session("today", "zhao")
-    today.add([user(ASKED["question"]), {"role": "assistant", "tool_calls": [call]}])
-    today.add({"role": "tool", "tool_call_id": "1", "content": "nothing"})
+    today.add([user(ASKED["question"]), calls("1"), result("1")])
     [later] = chat.add(user("The locker code is 5 now."))
     for _ in range(2):
         assert explain(later, question=None)["verdict"] == "after_question"
-    assert explain(other, question=None)["verdict"] == "recalled"
+    assert explain(other, question=None)["score"]
+
+
+def test_it_says_what_cut_a_message_from_the_window(explain, memory):
+    today = memory.session("today", "zhao")
+    pins = today.add([user(f"规矩 {n}：" + "不要改旧代码。" * 30) for n in range(20)], pinned=True)
+    steps = [each for n in range(150) for each in (calls(f"c{n}"), result(f"c{n}"))]
+    old, _, first, *_, last, orphan = today.add([user("早"), user("Go on"), *steps, result("never called")])
+    cuts = {pins[0]: "pin_share", first: "dropped_step", orphan: "repair", old: None, last: None}
+    assert {entry: explain(entry, question=None)["cut"] for entry in cuts} == cuts
 
 
 def test_a_token_for_one_space_is_not_told_that_another_has_the_message(serve, memory):

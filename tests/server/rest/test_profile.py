@@ -52,7 +52,8 @@ def test_statements_and_wishes_are_those_in_sight(server, memory, chat):
     ]
     assert known(server, space="work", offset=1, limit=1)["statements"] == likely[1:]
     assert known(server)["total"] == known(server, space="work")["total"] - 1
-    assert known(server, user="nobody") == {"facts": [], "wishes": [], "statements": [], "total": 0}
+    nothing = {"facts": [], "wishes": [], "statements": [], "total": 0, "picture": "", "paused": False}
+    assert known(server, user="nobody") == nothing
 
 
 def test_a_correction_takes_a_statement_out_of_recall_and_leaves_it_in_the_log(server, memory, chat):
@@ -60,8 +61,8 @@ def test_a_correction_takes_a_statement_out_of_recall_and_leaves_it_in_the_log(s
     fact = {"user": "zhao", "text": "Allergic to walnuts", "corrects": entry}
     for elsewhere in ({"user": "ann"}, {"space": "work"}, {"replaces": 1}):
         server.post("/api/facts", json=fact | elsewhere)
-        assert memory.search("peanuts", user="zhao")
+        assert [each["dismissed"] for each in known(server)["statements"]] == [False]
     server.post("/api/facts", json=fact)
     prompt = str(memory.session("today", "zhao").context("What am I allergic to?", budget=1000).messages)
     assert ("walnuts" in prompt, "peanuts" in prompt) == (True, False)
-    assert (known(server)["statements"], chat.messages()) == ([], [said])
+    assert ([each["dismissed"] for each in known(server)["statements"]], chat.messages()) == ([True], [said])

@@ -204,12 +204,12 @@ def test_a_turn_reads_few_rows_whatever_the_statistics(postgres_url, analysed):
 
 
 def test_the_documented_recipe_partitions_every_table_and_the_store_goes_on(postgres_url):
-    page = (Path(__file__).parents[3] / "docs/postgresql.md").read_text(encoding="utf-8")
+    recipe = (Path(__file__).parents[3] / "examples/partition.sql").read_text(encoding="utf-8")
     with Memory(postgres_url, embedder=Model()) as memory:
         for n in range(8):
             say(memory, f"我的小狗叫{n}号", user=f"u{n}")
         assert memory.flush()
-    execute(postgres_url, re.search(r"```sql\n(.*?)```", page, re.DOTALL)[1])
+    execute(postgres_url, recipe)
     whole = "select relname from pg_class where starts_with(relname, 'tk_') and relkind = 'r' and not relispartition"
     assert set(execute(postgres_url, whole)) == {
         ("tk_owners",),

@@ -21,6 +21,7 @@ from threadkeep._cli.chat.input import Keyboard, Pipe
 from threadkeep._cli.chat.loop import COMMANDS, Loop, new_session_id
 from threadkeep._cli.chat.output import Screen
 from threadkeep._cli.terminal import INTERRUPTED
+from threadkeep._internal import internal
 from threadkeep._models.endpoints import endpoint_for
 from threadkeep._session import BUDGET
 from threadkeep.errors import ThreadkeepError
@@ -57,6 +58,9 @@ _QUIET_SECONDS = 0.5
 @options.extractor
 @options.embedder
 @options.index
+@options.secrets
+@options.profile
+@options.option("--temporary", is_flag=True, help="Read no memory and leave none.")
 @options.save
 @options.timezone
 def chat(
@@ -72,6 +76,8 @@ def chat(
     shared: tuple[str, ...],
     where: dict[str, Any] | None,
     summarizer: str | None,
+    profile: int | None,
+    temporary: bool,
     **memory_options: Any,
 ) -> None:
     """Talk to a model that remembers.
@@ -87,10 +93,19 @@ def chat(
     source = Keyboard(COMMANDS) if sys.stdin.isatty() else Pipe()
     screen = Screen()
     summarizer = summarizer or (model if summarize else None)
+    if temporary:
+        summarizer, shared = None, ()
+        memory_options |= {"store": ":memory:", "extractor": None, "embedder": None, "index": None}
     with (
         Memory(summarizer=summarizer, **memory_options) as memory,
         Agent(
-            model, instructions=system, memory=memory, budget=budget, provider=provider, temperature=temperature
+            model,
+            instructions=system,
+            memory=memory,
+            budget=budget,
+            profile=profile,
+            provider=provider,
+            temperature=temperature,
         ) as agent,
     ):
         if session is None:
@@ -98,21 +113,14 @@ def chat(
             session = session or new_session_id()
         if info := memory.session(session, user, space=space).info():
             space = info.space  # So that /new, /clear and /remember stay in it.
-        learner = memory._core.learner
+        learner = internal(memory).core.learner
         if learner and user is None:
             screen.warn("Facts belong to a user, so none will be learned. Start the chat with --user NAME.")
         status = Loop(agent, TurnScope(session, user, space, shared, where), source, screen).run()
-        if summarizer and status != INTERRUPTED:
-            _finish("the summary", partial(_flush_all_but_facts, memory), screen)
-        if learner and user is not None and status != INTERRUPTED:
-            _finish("the search for facts", partial(learner.catch_up, [Address(user)]), screen)
+        if status != INTERRUPTED and (summarizer or (learner and user is not None)):
+            work = "the summary" if summarizer and not learner else "the search for facts"
+            _finish(work, partial(internal(memory).core.catch_up, Address(user, session)), screen)
     sys.exit(status)
-
-
-def _flush_all_but_facts(memory: Memory) -> list[Exception]:
-    """`Memory.flush` would also set the extractor to work on every user's history."""
-    core = memory._core
-    return [failure for kind in core.derived if kind is not core.learner for failure in kind.flush()]
 
 
 def _finish(name: str, work: Callable[[], list[Exception]], screen: Screen) -> None:

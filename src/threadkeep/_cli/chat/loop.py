@@ -10,6 +10,7 @@ import click
 from threadkeep import Agent, Session
 from threadkeep._agent.async_bridge import Runner
 from threadkeep._agent.turns import TurnScope
+from threadkeep._base.filters import is_visible
 from threadkeep._base.messages import searchable_text, speaker
 from threadkeep._cli import display
 from threadkeep._cli.chat.input import Keyboard, Pipe
@@ -18,6 +19,7 @@ from threadkeep._cli.facts import remembered
 from threadkeep._cli.forget import forget_fact
 from threadkeep._cli.terminal import INTERRUPTED
 from threadkeep._codecs.chat.stream import Delta
+from threadkeep._internal import internal, log_of
 from threadkeep._tools.results import cut_end
 from threadkeep.errors import InputError, ThreadkeepError
 
@@ -137,7 +139,7 @@ class Loop:
             case "/clear":
                 self._clear()
             case "/save":
-                session._log.save()  # Not `flush`, which would also wait for a summary.
+                log_of(session).save()  # Not `flush`, which would also wait for a summary.
                 self._screen.note("Saved.")
             case "/help":
                 for command, (usage, purpose) in COMMANDS.items():
@@ -152,7 +154,7 @@ class Loop:
         return self._session.user
 
     def _zone(self) -> tzinfo:
-        return self._memory._zone(self._session.user, self._session.id)
+        return internal(self._memory).zone(self._session.user, self._session.id)
 
     def _forget(self, id: str) -> None:
         if not re.fullmatch(r"\d{1,18}", id):
@@ -161,18 +163,18 @@ class Loop:
         self._screen.note(forget_fact(self._memory, self._user(), int(id), self._source.confirm, within))
 
     def _search(self, query: str) -> None:
-        session, user, space, shared, where = self._scope
+        session, user, space, shared, where, _ = self._scope
         only = session if user is None else None
-        hits = self._memory._search(query, user=user, session=only, space=space, shared=shared, where=where)
+        hits = internal(self._memory).search(query, user=user, session=only, space=space, shared=shared, where=where)
         display.show_hits(self._screen.console, hits, user)
 
     def _show_context(self, question: str | None) -> None:
         console = self._screen.console
         context = self._agent._preview(question, self._scope)
         display.show_context(console, context, self._zone(), self._scope.user)
-        if self._memory._core.summaries:
+        if internal(self._memory).core.summaries:
             console.print(display.spent(self._memory.usage(), "summary"), soft_wrap=True)
-        if self._memory._core.learner:
+        if internal(self._memory).core.learner:
             console.print(display.spent(self._memory.usage(), "extractor"), soft_wrap=True)
 
     def _new(self) -> None:
@@ -193,7 +195,7 @@ class Loop:
             self._session.clear()
             self._session.set_metadata(info.metadata)  # Still the latest, so that a restart opens no older one.
             infos = self._memory.sessions(self._scope.user)
-            others = any(each.messages for each in infos if each.space in (None, self._scope.space))
+            others = any(each.messages for each in infos if is_visible(each.space, from_space=self._scope.space))
             recalled = " Your other sessions are kept, and can still be recalled."
             self._screen.note(f"Deleted {held}.{recalled if others and self._session.user else ''}")
         else:

@@ -1,5 +1,6 @@
 """The codec for Anthropic's Messages API. A prompt is turned back into the blocks that its entries came from."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,20 +15,23 @@ from threadkeep._base.blocks import (
     is_result,
     is_server_call,
     is_server_result,
+    is_source_block,
 )
 from threadkeep._base.checks import short_repr
-from threadkeep._base.json import clone, sendable
-from threadkeep._base.messages import Message, check_messages, text_of, written_text
+from threadkeep._base.json import clone, parsed_arguments, sendable
+from threadkeep._base.media import media_fields
+from threadkeep._base.messages import Message, call_parts, check_messages, text_of, text_part, written_text
 from threadkeep._base.tokens import Count
 from threadkeep._base.types import Row
-from threadkeep._codecs.anthropic.from_chat import call_block, native_block
 from threadkeep._codecs.protocol import SourcedMessage, SourcedPrompt
 from threadkeep._context.cache_markers import drop_surplus_markers
-from threadkeep._context.normalize import late_result
+from threadkeep._context.normalize import late_result, placeholder
 from threadkeep.errors import InputError
 
 _ROLES = ("user", "assistant", "system")
 _SDK_FIELDS = ("parsed_output",)  # The SDK adds them to a reply, and the API refuses them.
+_DATA_URL = re.compile(r"data:([^;,]+);base64,")
+_IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 
 
 def decode(messages: Any, at: int) -> list[Row]:
@@ -138,7 +142,7 @@ def _reply(sent: SourcedMessage) -> str | list[Block]:
     message, row = sent.message, sent.only_source
     calls = message.get("tool_calls", ())
     if row is None or row.given is None or sent.clipped or text_of(row.message) != written_text(row.message):
-        blocks = [*_signed_thinking(message), *blocks_of(text_of(message)), *map(call_block, calls)]
+        blocks = [*_signed_thinking(message), *blocks_of(text_of(message)), *map(_call_block, calls)]
         blocks += _waiting_server_calls(row)
         return text_of(message) if len(blocks) == 1 and not calls else _without_blanks(blocks)
     if isinstance(row.given["content"], str):
@@ -184,9 +188,40 @@ def _content(content: str | list[Block], known: list[tuple[Block, Block]]) -> st
     blocks = []
     for part in content:
         own = next((block for chat, block in known if chat == part), part)
-        blocks.append(native_block(part) if own == part else clone(own))
+        blocks.append(_native_block(part) if own == part else clone(own))
     return _without_blanks(blocks)
 
 
 def _without_blanks(blocks: list[Block]) -> list[Block]:
     return [block for block in blocks if block["type"] != "text" or block["text"].strip()]
+
+
+def _call_block(call: Block) -> Block:
+    name, arguments = call_parts(call)
+    parsed = None if call["type"] == "custom" else parsed_arguments(arguments)
+    return {
+        "type": "tool_use",
+        "id": call["id"],
+        "name": name,
+        "input": {"input": arguments} if parsed is None else parsed,
+    }
+
+
+def _native_block(part: Block) -> Block:
+    """The block for a part that came in another format. Media that the API does not take become a placeholder."""
+    if is_source_block(part):
+        return part
+    marker = {"cache_control": part["cache_control"]} if "cache_control" in part else {}
+    if part["type"] == "text":
+        return text_part(part["text"]) | marker
+    fields = media_fields(part)
+    url = str(fields.get("url") or fields.get("file_data") or fields.get("file_url"))
+    if inline := _DATA_URL.match(url):
+        source = {"type": "base64", "media_type": inline[1], "data": url[inline.end() :]}
+        if inline[1] in _IMAGE_TYPES or inline[1] == "application/pdf":
+            return {"type": "image" if inline[1] in _IMAGE_TYPES else "document", "source": source} | marker
+    elif url.startswith(("http://", "https://")):
+        is_pdf = part["type"] == "file" and url.partition("?")[0].lower().endswith(".pdf")
+        if is_pdf or part["type"] == "image_url":
+            return {"type": "document" if is_pdf else "image", "source": {"type": "url", "url": url}} | marker
+    return placeholder(part)

@@ -18,11 +18,11 @@ class Joiner:
         self.stop_reason: str | None = None
         self._blocks: dict[object, Block] = {}
         self._inputs: dict[object, list[str]] = {}
-        self._usage: dict[str, Any] = {}
+        self.usage: dict[str, Any] = {}
 
     @property
     def prompt_tokens(self) -> int:
-        return sum(tokens for key in _USAGE if isinstance(tokens := self._usage.get(key), int))
+        return sum(tokens for key in _USAGE if isinstance(tokens := self.usage.get(key), int))
 
     def add(self, event: Event) -> None:
         index = event["index"] if isinstance(event.get("index"), int) else None
@@ -52,7 +52,7 @@ class Joiner:
     def _note(self, fields: Event, usage: Event) -> None:
         if isinstance(fields.get("stop_reason"), str):
             self.stop_reason = fields["stop_reason"]
-        self._usage |= {key: value for key, value in usage.items() if value is not None}
+        self.usage |= {key: value for key, value in usage.items() if value is not None}
 
     def _extend(self, index: object, delta: Event) -> None:
         block, kind = self._blocks[index], str(delta.get("type"))

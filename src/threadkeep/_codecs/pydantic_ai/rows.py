@@ -10,7 +10,7 @@ from typing import Any
 from threadkeep._base.json import dumps
 from threadkeep._base.messages import Message, check_message, text_part
 from threadkeep._base.types import Row
-from threadkeep._codecs.fields import Record, part, records, tool_call
+from threadkeep._codecs.fields import Record, inline_part, part, records, tool_call
 
 FORMAT = "pydantic-ai"
 
@@ -69,14 +69,8 @@ def media_part(item: Any) -> Record | None:
         return {"type": "file", "file": {"file_id": item["file_id"]}}
     if kind != "binary" or not all(isinstance(item.get(key), str) for key in ("data", "media_type")):
         return None
-    data = item["data"].translate(_STANDARD_BASE64)
-    family, _, subtype = item["media_type"].partition("/")
-    inline = f"data:{item['media_type']};base64,{data}"
-    if family in ("image", "video"):
-        return {"type": f"{family}_url", f"{family}_url": {"url": inline}}
-    if family == "audio":
-        return {"type": "input_audio", "input_audio": {"data": data, "format": "mp3" if subtype == "mpeg" else subtype}}
-    return {"type": "file", "file": {"file_data": inline, "filename": item.get("identifier") or "attachment"}}
+    media_type, data = item["media_type"], item["data"].translate(_STANDARD_BASE64)
+    return inline_part(media_type.partition("/")[0], media_type, data, item.get("identifier"))
 
 
 def _said(speech: Record) -> Message:

@@ -1,4 +1,4 @@
-"""Pairing a history that a client sent with the one that is stored, and what that makes of the log.
+"""Pairing a history that a client sent with the one that is stored, to find what to append and supersede.
 
 A stored message is superseded only where the client has clearly edited, regenerated or deleted it. Whatever else it
 leaves out stays in the log. Messages are named by their places: `i` in the stored history, `j` in the sent one.
@@ -6,23 +6,22 @@ leaves out stays in the log. Messages are named by their places: `i` in the stor
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from threadkeep._base.messages import INSTRUCTION_ROLES, Message
 from threadkeep._engine.history_sync.compare import Likeness
-from threadkeep._engine.history_sync.runs import longest_run
 
 STEP = "step"
-MOST_PRESET = 20  # Messages before the first question. More are a conversation that began elsewhere.
+MOST_PRESET = 20  # The most messages before the first question that count as a client's greeting or examples.
 
 _ONE_PAIR = 2  # The evidence in a pair of messages that are the same. A pair that is alike has half as much.
 _PAIRS_TRIED = 8
 _PLACES_TRIED = 256
 _MOST_INJECTED = 2
 _FIRST_EXCHANGE = 2  # The messages that a client may keep ahead of a sliding window, after any preset ones.
-_MOST_DELETED = 5  # Messages gone at once from the middle. A program has trimmed a longer run.
+_MOST_DELETED = 5  # A longer run of missing messages counts as trimmed by the client, not deleted by the user.
 
 
 def kind_of(message: Message) -> str:
@@ -46,7 +45,7 @@ class Added(NamedTuple):
 
 
 @dataclass
-class Plan:
+class SyncPlan:
     """How to bring the log in step: supersede `deleted` and all after the first `keep`, then append `added`.
 
     Attributes:
@@ -69,36 +68,29 @@ class Plan:
     is_related: bool = True
 
     @classmethod
-    def appending(cls, keep: int, sent: range) -> "Plan":
+    def appending(cls, keep: int, sent: range) -> "SyncPlan":
         return cls(keep, [Added(None, n) for n in sent])
 
 
 class Aligner:
-    """Makes the `Plan` for two histories. Call `plan` once.
+    """Makes the `SyncPlan` for two histories. Call `plan` once.
 
     Args:
         likeness: Of a stored and a sent message whose fingerprints differ.
-        tolerant: The client is one that decorates and injects. A framework's state is taken at its word.
+        tolerant: Allow for a chat client that adds text to messages, or inserts its own. False for a framework.
     """
 
-    def __init__(
-        self,
-        stored: Side,
-        sent: Side,
-        likeness: Callable[[int, int], Likeness],
-        *,
-        tolerant: bool,
-    ) -> None:
+    def __init__(self, stored: Side, sent: Side, likeness: Callable[[int, int], Likeness], *, tolerant: bool) -> None:
         self._has_reply = False  # The client has sent one of the stored replies, so it does not drop them all.
         self._stored, self._sent, self._likeness, self._tolerant = stored, sent, likeness, tolerant
         self._stored_end, self._sent_end = len(stored.kinds), len(sent.kinds)
-        self._plan = Plan(self._stored_end)
+        self._plan = SyncPlan(self._stored_end)
         self._has_diverged = False  # From then on, what stays must be appended again.
         self._places: dict[bytes, list[int]] = defaultdict(list)
         for place, fingerprint in enumerate(stored.fingerprints):
             self._places[fingerprint].append(place)
 
-    def plan(self) -> Plan:
+    def plan(self) -> SyncPlan:
         opening = self._shared_instructions()
         if (start := self._start(opening)) is None:
             self._plan.is_related = False
@@ -131,17 +123,17 @@ class Aligner:
             shifts.insert(0, replies[0][-1] - replies[1][-1])
         known = next((j for j in range(opening, self._sent_end) if sent.fingerprints[j] in self._places), None)
         if known is not None and opening < self._stored_end:
-            place, _ = longest_run(stored.fingerprints[opening:], sent.fingerprints[known:])
+            place, _ = _longest_run(stored.fingerprints[opening:], sent.fingerprints[known:])
             shifts.insert(0, opening + place - known)
         found = [self._evidence(shift, opening) for shift in dict.fromkeys(shifts)]
         # One equal message, such as "ok", proves nothing, unless the client's history starts with it.
-        sure = [(score, start) for score, start in found if start and (score > _ONE_PAIR or start[1] == opening)]
+        plausible = [(score, start) for score, start in found if start and (score > _ONE_PAIR or start[1] == opening)]
 
         def likelihood(way: tuple[int, tuple[int, int]]) -> tuple[int, bool, int]:
             score, (i, j) = way
             return -j, self._is_followed(i, j), score
 
-        return max(sure, key=likelihood)[1] if sure else None
+        return max(plausible, key=likelihood)[1] if plausible else None
 
     def _evidence(self, shift: int, opening: int) -> tuple[int, tuple[int, int] | None]:
         """How alike the histories are if sent message `j` is stored message `j + shift`, and their first same pair."""
@@ -184,7 +176,9 @@ class Aligner:
             paired += 1
         gone, unseen = old[: len(old) - paired], new[: len(new) - paired]
         is_oldest = leading or (0 < gone.start == new.start == self._stored.preset <= MOST_PRESET and self._tolerant)
-        is_dropped = len(gone) != len(unseen) and (is_oldest or not self._is_deleted(gone, unseen, opening))
+        has_same_roles = [self._stored.kinds[i] for i in gone] == [self._sent.kinds[j] for j in unseen]
+        is_replaced = has_same_roles or (self._has_reply and len(gone) == len(unseen))
+        is_dropped = not is_replaced and (is_oldest or not self._is_deleted(gone, unseen, opening))
         is_stripped = not unseen and all(self._stored.kinds[i] == STEP for i in gone)
         for i in gone:
             if is_dropped or is_stripped:
@@ -211,17 +205,17 @@ class Aligner:
         if self._is_same(i, j):
             return True
         if self._tolerant and list(self._sent.kinds[j : j + 2]) == ["user", "user"]:
-            return False  # It had no reply of its own, so it is the client's, and may change with every request.
+            return False  # A user message with no reply was inserted by the client, and may change each time.
         as_many = i - old.start == j - new.start
         return self._stored.kinds[i] == self._sent.kinds[j] and (as_many or self._is_alike(i, j))
 
     def _is_deleted(self, gone: range, unseen: range, opening: int) -> bool:
-        """Whether a person took these out. A program trims many at once, or right after the opening that it keeps."""
+        """Whether the user deleted these. A long run, or one right after the opening, was trimmed by the client."""
         follows_opening = self._tolerant and gone.start - opening <= self._stored.preset + _FIRST_EXCHANGE
         is_summarized = len(gone) > len(unseen) > 0 and len(gone) > _FIRST_EXCHANGE
         return self._has_reply and len(gone) <= _MOST_DELETED and not (follows_opening or is_summarized)
 
-    def _ended(self, i: int, j: int) -> Plan:
+    def _ended(self, i: int, j: int) -> SyncPlan:
         self._diverge(i)
         self._plan.added += [Added(None, n) for n in range(j, self._sent_end)]
         return self._plan
@@ -252,3 +246,33 @@ class Aligner:
 
     def _is_alike(self, i: int, j: int) -> bool:
         return self._stored.kinds[i] == self._sent.kinds[j] and self._likeness(i, j) >= Likeness.EDITED
+
+
+def overlap(stored: Sequence[Hashable], sent: Sequence[Hashable]) -> int:
+    """The length of the longest end of `stored` with which `sent` begins."""
+    end = stored[-len(sent) :] if sent else []
+    return next((length for place, length in enumerate(_runs(end, sent)) if place + length == len(end)), 0)
+
+
+def _longest_run(stored: Sequence[Hashable], sent: Sequence[Hashable]) -> tuple[int, int]:
+    """The place and length in `stored` of the longest opening of `sent`.
+
+    Of equals, one that ends the log is best, then one that starts it, then the latest.
+    """
+    runs = enumerate(_runs(stored, sent))
+    return max(runs, key=lambda run: (run[1], sum(run) == len(stored), run[0] == 0, run[0]))
+
+
+def _runs(stored: Sequence[Hashable], sent: Sequence[Hashable]) -> list[int]:
+    """For each place in `stored`, how much of the opening of `sent` stands there, by the Z algorithm."""
+    joined = [*sent, object(), *stored]
+    lengths = [0] * len(joined)
+    left = right = 0
+    for n in range(1, len(joined)):
+        length = min(right - n, lengths[n - left]) if n < right else 0
+        while n + length < len(joined) and joined[length] == joined[n + length]:
+            length += 1
+        lengths[n] = length
+        if n + length > right:
+            left, right = n, n + length
+    return lengths[len(sent) + 1 :]

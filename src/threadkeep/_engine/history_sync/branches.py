@@ -8,7 +8,7 @@ from typing import Any
 from threadkeep._base.identity import fingerprint
 from threadkeep._base.messages import text_of
 from threadkeep._base.types import Row
-from threadkeep._engine.history_sync.align import STEP, Added, Aligner, Plan, Side, kind_of
+from threadkeep._engine.history_sync.align import STEP, Added, Aligner, Side, SyncPlan, kind_of
 from threadkeep._engine.history_sync.compare import Likeness, likeness
 from threadkeep._engine.session_log import LogReader
 
@@ -92,9 +92,9 @@ class Tree:
 
     def aligned(
         self, reader: LogReader, line: Line, history: Sequence[Row], sent: Fingerprints, *, tolerant: bool
-    ) -> Plan:
+    ) -> SyncPlan:
         if not sent or sent[: len(line.ids)] == line.fingerprints:
-            return Plan.appending(len(line.ids), range(len(line.ids), len(sent)))
+            return SyncPlan.appending(len(line.ids), range(len(line.ids), len(sent)))
         if len(self._likeness) > 2 * len(self.all.ids) + 100:
             self._likeness.clear()
 
@@ -146,5 +146,5 @@ class Tree:
         return self._parents.get(place, place - 1)
 
 
-def fresh_start(messages: int) -> Plan:
-    return Plan(0, [Added(None, n) for n in range(messages)], branches=True, is_related=False)
+def fresh_start(messages: int) -> SyncPlan:
+    return SyncPlan(0, [Added(None, n) for n in range(messages)], branches=True, is_related=False)

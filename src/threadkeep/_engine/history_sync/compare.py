@@ -1,4 +1,4 @@
-"""Whether a message that a client sent is one that is stored, though the client may have touched it."""
+"""Whether a message that a client sent is one that is stored, though the client may have changed it slightly."""
 
 import json
 import re

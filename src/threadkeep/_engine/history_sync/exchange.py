@@ -1,5 +1,6 @@
 """Storing one request and its reply, when the request may be a second try and others may run beside it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -15,7 +16,7 @@ ANSWERS = "answers"
 def add_question(log: SessionLog, question: Message) -> None:
     """Append a valid message, unless the session ends with it: then this is a second try at one that got no reply."""
     row = Row(question, now_micros())
-    if _same_messages(ending := log.read(limit=1), [row]):
+    if _same_messages(ending := log.read(limit=1), log.as_stored([row])):
         log.bind(Anchor(ending[0].id))
     else:
         log.append([row])
@@ -114,7 +115,7 @@ def _is_direct_reply(row: Row) -> bool:
     return row.message.get("role") == "assistant" and ANSWERS not in (row.metadata or {})
 
 
-def _same_messages(stored: list[Row], sent: list[Row]) -> bool:
+def _same_messages(stored: list[Row], sent: Sequence[Row]) -> bool:
     return len(stored) == len(sent) and all(
         old.message and fingerprint(old.message) == fingerprint(new.message)
         for old, new in zip(stored, sent, strict=True)

@@ -105,11 +105,10 @@ class _Exchanges:
         theirs = _pairs(stored)
         if not (theirs and self._pairs) or theirs[-1][1] is not stored[-1]:  # It does not end with a reply.
             return False
+        both = zip(reversed(theirs), reversed(self._pairs), strict=False)
         return all(
             fingerprint(old_reply) == fingerprint(new_reply) and _is_same(old_asked, new_asked, Likeness.DECORATED)
-            for (old_asked, old_reply), (new_asked, new_reply) in zip(
-                reversed(theirs), reversed(self._pairs), strict=False
-            )
+            for (old_asked, old_reply), (new_asked, new_reply) in both
         )
 
     def continues_loosely(self, stored: list[Message]) -> bool:
@@ -128,10 +127,10 @@ class _Exchanges:
         question, answer = fingerprint(asked), fingerprint(reply)
         if question + answer in self._equal:
             return _EQUAL_WEIGHT
-        if answer in self._asked:  # A long reply is given only once, whatever became of its question.
+        if answer in self._asked:  # A long identical reply identifies the exchange, even if its question was edited.
             is_long = len(text_of(reply)) >= _LONG_REPLY
             return int(_is_same(asked, self._asked[answer], Likeness.EDITED if is_long else Likeness.DECORATED))
-        if question in self._replies:  # Two chats can open with one greeting, and get much the same reply.
+        if question in self._replies:  # A short question such as a greeting is weak evidence, so its reply must match.
             is_long = len(text_of(asked)) >= _LONG_QUESTION
             return int(_is_same(reply, self._replies[question], Likeness.EDITED if is_long else Likeness.DECORATED))
         return 0
@@ -142,7 +141,7 @@ def _is_same(stored: Message, sent: Message, least: Likeness) -> bool:
 
 
 def _shares_only_opening(rows: list[Row], history: list[Message]) -> bool:
-    """Whether `history` parts from a session's first `rows` after no more than many chats have in common.
+    """Whether `history` and a session's first `rows` share only an opening that many chats have.
 
     That is a client's examples or greeting with the first question, and after a short one such as "hi" its reply too.
     """

@@ -63,11 +63,8 @@ def _branch(reader: LogReader, reply: Row) -> tuple[int, list[Row]]:
     while row and row.superseded:
         metadata = dict(row.metadata or {})
         question = metadata.pop(ANSWERS, None)
-        branch.append(
-            replace(
-                row, id=0, superseded=False, follows=None, copy_of=row.copy_of or row.id, metadata=metadata, memo={}
-            )
-        )
+        first = row.copy_of or row.id
+        branch.append(replace(row, id=0, superseded=False, follows=None, copy_of=first, metadata=metadata, memo={}))
         row = reader.by_id([question]).get(question) if isinstance(question, int) else _before(reader, row)
     return (row.id if row else 0), [row for row in reversed(branch) if row.message]
 

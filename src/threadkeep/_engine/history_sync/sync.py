@@ -14,15 +14,14 @@ from threadkeep._base.identity import fingerprint
 from threadkeep._base.messages import INSTRUCTION_ROLES, text_of
 from threadkeep._base.types import Anchor, Row, now_micros
 from threadkeep._engine.core import Core
-from threadkeep._engine.history_sync.align import Added, Plan
+from threadkeep._engine.history_sync.align import Added, SyncPlan, overlap
 from threadkeep._engine.history_sync.branches import Fingerprints, Line, Tree, fresh_start
-from threadkeep._engine.history_sync.compare import addition
+from threadkeep._engine.history_sync.compare import Likeness, addition, likeness
 from threadkeep._engine.history_sync.find_session import KnownChats
-from threadkeep._engine.history_sync.runs import overlap
 from threadkeep._engine.history_sync.side_requests import has_reply
 from threadkeep._engine.session_log import LogReader, LogWriter, SessionLog, count_tokens
 
-_Planner = Callable[[Tree, LogReader], tuple[Line, Plan]]
+_Planner = Callable[[Tree, LogReader], tuple[Line, SyncPlan]]
 
 
 class Followed(NamedTuple):
@@ -37,7 +36,7 @@ class _Applied(NamedTuple):
 
     writer: LogWriter
     line: Line
-    plan: Plan
+    plan: SyncPlan
     added: list[Row]
 
     @property
@@ -75,44 +74,50 @@ class HistorySync:
             late: The log may be ahead of `history`, so one that brings nothing new rewinds nothing.
             may_be_unrelated: A history that has nothing in common with the log goes on from it, and starts no branch.
         """
-        sent = [fingerprint(row.message) for row in history] if fingerprints is None else fingerprints
+        history = list(log.as_stored(history))
+        sent = list(fingerprints) if fingerprints and not log.redacts else [fingerprint(row.message) for row in history]
 
-        def planned(tree: Tree, reader: LogReader) -> tuple[Line, Plan]:
+        def planned(tree: Tree, reader: LogReader) -> tuple[Line, SyncPlan]:
             line = tree.line_for(sent)
             if partial and (shared := _overlap_with_end(line, history, sent)):
-                return line, Plan.appending(len(line.ids), range(shared, len(sent)))
+                return line, SyncPlan.appending(len(line.ids), range(shared, len(sent)))
             if late and sent == line.fingerprints[: len(sent)]:
-                return line, Plan(len(line.ids))
+                return line, SyncPlan(len(line.ids))
             plan = tree.aligned(reader, line, history, sent, tolerant=False)
             first_new = next((added.sent for added in plan.added if added.sent is not None), len(sent))
             is_all_new = plan.keep < len(line.ids) and not has_reply([row.message for row in history[:first_new]])
             if (partial and is_all_new) or (may_be_unrelated and not plan.is_related):
                 line = tree.line_to(len(tree.all.ids) - 1)
-                return line, Plan.appending(len(line.ids), range(_stored_instructions(line, history, sent), len(sent)))
+                return line, SyncPlan.appending(
+                    len(line.ids), range(_stored_instructions(line, history, sent), len(sent))
+                )
             if late and not plan.added:
                 return line, replace(plan, keep=len(line.ids))
+            if _replaces_foreign_end(reader, line, plan, history):
+                plan = replace(plan, branches=True)
             return line, replace(plan, deleted=[]) if partial else plan
 
-        with self._applied(log, history, planned) as done:
+        last_turn = next((n for n, row in enumerate(reversed(history), 1) if row.message["role"] == "user"), len(sent))
+        planner = planned if late else _skipping_erased(planned, history, sent, spared=last_turn)
+        with self._applied(log, history, planner) as done:
+            if not late:
+                done.writer.mark_resent()
             log.bind(Anchor(done.last_id) if done.last_id else None)
             yield done.writer
 
     def follow(self, log: SessionLog, history: Sequence[Row]) -> Followed:
         """Store what is new in a chat client's history. A first row whose `follows` is 0 must open its branch."""
-        sent = [fingerprint(row.message) for row in history]
+        history, sent = list(history), [fingerprint(row.message) for row in history]
 
-        def planned(tree: Tree, reader: LogReader) -> tuple[Line, Plan]:
+        def planned(tree: Tree, reader: LogReader) -> tuple[Line, SyncPlan]:
             line = tree.line_for(sent)
             if history[0].follows == 0 and line.fingerprints[:1] != sent[:1]:
-                plan = fresh_start(len(sent))
-            else:
-                plan = tree.aligned(reader, line, history, sent, tolerant=True)
-            return line, _without_erased(reader, plan, history)
+                return line, fresh_start(len(sent))
+            return line, tree.aligned(reader, line, history, sent, tolerant=True)
 
-        with self._applied(log, history, planned) as done:
+        with self._applied(log, history, _skipping_erased(planned, history, sent, spared=1)) as done:
             writer, line, plan, _ = done
-            if not writer.state.is_resent:
-                writer.mark_resent()
+            writer.mark_resent()
             injected = [text_of(history[j].message) for j in plan.injected]
             stored = writer.by_id([line.ids[i] for i, _ in plan.decorated])
             injected += [addition(stored[line.ids[i]].message, history[j].message) for i, j in plan.decorated]
@@ -125,10 +130,10 @@ class HistorySync:
         """Put new versions in the places of live entries, which are given by id."""
         history = list(versions.values())
 
-        def planned(tree: Tree, reader: LogReader) -> tuple[Line, Plan]:
+        def planned(tree: Tree, reader: LogReader) -> tuple[Line, SyncPlan]:
             line, version_of = tree.line_to(len(tree.all.ids) - 1), {entry: n for n, entry in enumerate(versions)}
             keep = next((i for i, entry in enumerate(line.ids) if entry in versions), len(line.ids))
-            return line, Plan(keep, [Added(i, version_of.get(line.ids[i])) for i in range(keep, len(line.ids))])
+            return line, SyncPlan(keep, [Added(i, version_of.get(line.ids[i])) for i in range(keep, len(line.ids))])
 
         with self._applied(log, history, planned):
             pass
@@ -143,7 +148,7 @@ class HistorySync:
             count_tokens([history[added.sent] for added in plan.added if added.sent is not None])
             seen = (tree.version, len(tree.all.ids))
 
-            def current(writer: LogWriter) -> tuple[Line, Plan]:
+            def current(writer: LogWriter) -> tuple[Line, SyncPlan]:
                 nonlocal line, plan, seen
                 tree.catch_up(writer)
                 if seen != (now := (tree.version, len(tree.all.ids))):
@@ -194,18 +199,33 @@ def _overlap_with_end(line: Line, history: Sequence[Row], sent: Fingerprints) ->
     return shared and opening + shared
 
 
-def _without_erased(reader: LogReader, plan: Plan, history: Sequence[Row]) -> Plan:
-    """The plan, less the earlier messages that were erased here and that the client still has."""
-    messages = [row.message for row in history]
-    new = {added.sent for added in plan.added if added.stored is None and added.sent is not None}
-    earlier = {*plan.injected, *new} - {len(history) - 1}
-    if not earlier or not (erased := reader.erased_among(messages, earlier)):
-        return plan
-    added = [each for each in plan.added if each.sent not in erased]
-    return replace(plan, added=added, injected=[j for j in plan.injected if j not in erased])
+def _skipping_erased(planner: _Planner, history: list[Row], sent: Fingerprints, *, spared: int) -> _Planner:
+    """Removes from `history` and `sent` the erased messages that the client still has, and plans without them.
+
+    The last `spared` messages are the request itself, and always stay.
+    """
+
+    def planned(tree: Tree, reader: LogReader) -> tuple[Line, SyncPlan]:
+        line, plan = planner(tree, reader)
+        new = [*plan.injected, *(added.sent for added in plan.added if added.stored is None)]
+        earlier = {place for place in new if place is not None and place < len(history) - spared}
+        erased = reader.erased_among([row.message for row in history], earlier) if earlier else set()
+        for place in sorted(erased, reverse=True):
+            del history[place], sent[place]
+        return planner(tree, reader) if erased else (line, plan)
+
+    return planned
 
 
-def _superseded(line: Line, plan: Plan) -> list[int]:
+def _replaces_foreign_end(reader: LogReader, line: Line, plan: SyncPlan, history: Sequence[Row]) -> bool:
+    """Whether the plan would supersede messages that came in another way, and that the framework has not seen."""
+    if plan.keep == len(line.ids) or not plan.added or any(added.stored is not None for added in plan.added):
+        return False
+    old, new = reader.by_id([line.ids[plan.keep]]).get(line.ids[plan.keep]), history[plan.added[0].sent or 0]
+    return old is not None and old.format != new.format and likeness(old.message, new.message) == Likeness.DIFFERENT
+
+
+def _superseded(line: Line, plan: SyncPlan) -> list[int]:
     return [line.ids[i] for i in plan.deleted] + ([] if plan.branches else line.ids[plan.keep :])
 
 
@@ -219,7 +239,7 @@ def _between(line: Line, run: list[int]) -> tuple[int, int]:
     return line.ids[run[0]] - 1, line.ids[run[-1]] + 1
 
 
-def _append(writer: LogWriter, tree: Tree, line: Line, plan: Plan, history: Sequence[Row]) -> list[Row]:
+def _append(writer: LogWriter, tree: Tree, line: Line, plan: SyncPlan, history: Sequence[Row]) -> list[Row]:
     if not plan.added:
         return []
     sources = [None if place is None else line.ids[place] for place, _ in plan.added]
@@ -228,7 +248,7 @@ def _append(writer: LogWriter, tree: Tree, line: Line, plan: Plan, history: Sequ
     rows = []
     for source, (_, number) in zip(sources, plan.added, strict=True):
         new = earlier[source] if source and number is None else history[number or 0]
-        if source or number in repeated:  # It keeps its time, and stays out of search if the first is there or was not.
+        if source or number in repeated:  # A copy keeps its time. A repeat from another branch is not searchable.
             old = earlier[source or repeated[number or 0]]
             new = replace(new, at=old.at, utc_offset=old.utc_offset, copy_of=old.copy_of or old.id)
             new.searchable, new.pinned = (old.searchable, old.pinned) if source else (False, False)
@@ -242,7 +262,7 @@ def _append(writer: LogWriter, tree: Tree, line: Line, plan: Plan, history: Sequ
     return rows
 
 
-def _repeated(tree: Tree, plan: Plan, history: Sequence[Row]) -> dict[int, int]:
+def _repeated(tree: Tree, plan: SyncPlan, history: Sequence[Row]) -> dict[int, int]:
     """The entries on other branches that a new branch's earlier messages repeat, by those messages' places."""
     if not plan.branches or len(plan.added) == 1:
         return {}

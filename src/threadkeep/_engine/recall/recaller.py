@@ -3,58 +3,64 @@
 import logging
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
+from itertools import zip_longest
 
 import numpy as np
 
 from threadkeep._base.filters import Where
-from threadkeep._base.messages import Message
-from threadkeep._base.tokens import Count, cl100k
-from threadkeep._base.types import Address, OwnerState
+from threadkeep._base.messages import Message, searchable_text
+from threadkeep._base.secrets import WITHHELD, asks_for_password
+from threadkeep._base.tokens import Count
+from threadkeep._base.types import Address, OwnerState, Row
+from threadkeep._engine.derived.sentences import SentenceIndex
 from threadkeep._engine.derived.vectors.backends import Among
 from threadkeep._engine.derived.vectors.search import VectorSearch
 from threadkeep._engine.derived.words.index import WordIndex
-from threadkeep._engine.recall.entries import Entries, to_hit
-from threadkeep._engine.recall.fact_quoter import FactQuoter
-from threadkeep._engine.recall.phrases import search_stop_words
+from threadkeep._engine.facts.indexes import FactIndexes
+from threadkeep._engine.recall.entries import Entries
 from threadkeep._engine.recall.quoter import Quoter
 from threadkeep._engine.recall.scope import Scopes
+from threadkeep._engine.recall.search import hits_of, phrase_hits
 from threadkeep._engine.recall.steps import recall_for_step
-from threadkeep._engine.recall.wishes import Wishes
-from threadkeep._recall.blend import Blend, wants_matches
-from threadkeep._recall.facts import NO_FACTS, FactIndex
-from threadkeep._recall.filter import allowed_documents
-from threadkeep._recall.gather import Candidates, Request, word_matches
+from threadkeep._recall.candidates import Candidates
+from threadkeep._recall.choose import LEAST_BESIDE_FACTS, LEAST_CHANCE, LEAST_DEEP_CHANCE, Chooser, Status, status_of
 from threadkeep._recall.index.block import Array
 from threadkeep._recall.index.corpus import Snapshot
-from threadkeep._recall.index.documents import text_digest
-from threadkeep._recall.language.terms import HAN
-from threadkeep._recall.meaning import MOST_SIMILAR, Similar
-from threadkeep._recall.need import Need, judge
-from threadkeep._recall.options import RecallOptions
-from threadkeep._recall.quote import NOTHING, Quotation, Quote, frame_tokens
-from threadkeep._recall.rules import Rules
-from threadkeep._recall.score import largest_first, score
-from threadkeep._recall.shared import with_shared
+from threadkeep._recall.index.documents import recalled_words, text_digest
+from threadkeep._recall.index.sentences import LIKELY
+from threadkeep._recall.language.terms import HAN, terms
+from threadkeep._recall.quote import NOTHING, Quotation, Quote, frame_tokens, source_label, wish_frame_tokens
+from threadkeep._recall.rank import rank
+from threadkeep._recall.request import RecallOptions, Request, is_small_talk, understand
+from threadkeep._recall.similar import MOST_SIMILAR, Nearness
 from threadkeep._recall.spacing import Respellings
 from threadkeep._recall.trace import Trace
-from threadkeep._recall.understand import understand
+from threadkeep._recall.wishes import standing_rules, standing_wishes
 from threadkeep._records import Hit
 from threadkeep._stores.store import Store
 from threadkeep.errors import ThreadkeepError
 
 _logger = logging.getLogger("threadkeep")
 
-_FOR_UNASKED_FACTS = 300  # In tokens, with the core facts and the standing wishes.
-_LEAST_BESIDE_CORE = 180  # In tokens: what recall keeps however many the core facts take.
-_PREVIOUS_EMBEDDED = 300  # In characters, of the exchange that a follow-up refers to.
+_SPARES_THE_EMBEDDER = 0.7  # From this probability that a request needs nothing, the embedder is not asked.
+_ENOUGH_FACTS = 20  # With a picture this large, a message must be likelier to be worth quoting.
 
 
 class Recaller:
-    """Finds an owner's messages. `count` is None for the tokenizer whose counts the log records."""
+    """Finds an owner's messages."""
 
-    def __init__(self, store: Store, words: WordIndex, vectors: VectorSearch | None, count: Count | None) -> None:
-        self._store, self._words, self._vectors, self._count = store, words, vectors, count
-        self._wishes, self.scopes = Wishes(store, count or cl100k), Scopes(store)
+    def __init__(
+        self,
+        store: Store,
+        words: WordIndex,
+        sentences: SentenceIndex,
+        vectors: VectorSearch | None,
+        facts: FactIndexes,
+        count: Count,
+    ) -> None:
+        self._store, self._words, self.sentences, self._vectors = store, words, sentences, vectors
+        self._facts, self._count, self.scopes = facts, count, Scopes(store)
 
     def search(self, state: OwnerState, options: RecallOptions) -> list[Hit]:
         """The best messages that match by themselves; none, if none matches well."""
@@ -63,45 +69,131 @@ class Recaller:
             hits = sorted([*hits, *self._search(other, theirs)], key=lambda hit: -hit.score)
         return hits[: options.max_hits]
 
-    def _search(self, state: OwnerState, options: RecallOptions) -> list[Hit]:
-        entries, degraded = Entries(self._store, state, options.space), list[str]()
-        request = self._understand(entries, options, options.before)
-        if hits := search_stop_words(entries, request):
-            return hits
-        if self._vectors:
-            self._vectors.wait_for_model()
-        matched = self._match(entries, request, degraded)
-        for note in degraded:
-            _logger.warning("%s", note)
-        if matched is None:
-            return []
-        matched.exact_match(options.text, entries.texts(matched.possible_exact_matches()))
-        ranking, convincing = matched.ranking, matched.convincing()
-        places = [place for place in ranking.by(ranking.probabilities) if convincing[place]][: options.max_hits]
-        found = entries.read(ids := ranking.ids[places].tolist())
-        return [
-            to_hit(*found[entry], float(ranking.probabilities[place]), largest_first(reasons))
-            for place, entry, reasons in zip(places, ids, matched.reasons(places), strict=True)
-            if entry in found
-        ]
-
     def recall(
         self,
         state: OwnerState,
         options: RecallOptions,
         repeats: Collection[int],
         degraded: list[str],
-        facts: FactIndex = NO_FACTS,
         trace: Trace | None = None,
     ) -> Quotation:
-        """The messages and learned facts to quote. `repeats` has the digests of texts that the prompt has already."""
+        """The messages to quote. `repeats` has the digests of texts that the prompt has already."""
         if not options.max_hits:
             return NOTHING
-        own = self._recall(state, options, repeats, degraded, facts, trace or Trace()) if state.newest else NOTHING
+        assert options.tokens is not None
+        own = Quotation(options.now, bool(HAN.search(options.text)))
+        if state.newest:
+            own = self._recall(state, options, own, repeats, degraded, trace or Trace())
         if not options.shared or options.session_pk is not None:
             return own
         shared = [self._recall_shared(other, theirs, repeats, degraded) for other, theirs in self._shared(options)]
-        return with_shared(own, shared, options)
+        quotes = [quote for turn in zip_longest(own.quotes, *shared) for quote in turn if quote]
+        need = "lookup" if own.need in (None, "nothing") and quotes else own.need or "nothing"
+        quotes = quotes[: options.max_hits - len(own.wishes)]
+        return replace(own, quotes=quotes, need=need, sharers=options.shared).within(options.tokens)
+
+    def recall_for_step(self, state: OwnerState, step_id: int, step: Sequence[Message], where: Where) -> list[Hit]:
+        def passes(snapshot: Snapshot) -> Array:
+            return self.scopes.labelled(state, snapshot, where) if where else np.ones(snapshot.size + 1, bool)
+
+        return recall_for_step(Entries(self._store, state, state.space), self._words, step_id, step, passes)
+
+    def texts_for_tools(self, state: OwnerState, rows: Sequence[Row], request: str) -> dict[int, str]:
+        """By id, and as long as they are in the log, with a blank for each character that a model may not be given."""
+        noted = self._facts.of(state, state.space).noted(())
+        asked = self.understand(
+            Entries(self._store, state, state.space), RecallOptions(text="", now=datetime.now(UTC), tokens=0), []
+        )
+        sentences, texts = asked.sentences, {}
+        for row in rows:
+            text = searchable_text(row.message) if row.message["role"] == "tool" else recalled_words(row).text
+            text = self._store.blanked(text, passwords=not asks_for_password(request))
+            for place in range(*sentences.entry[: sentences.size].searchsorted([row.id, row.id + 1])):
+                if sentences.is_withdrawn[place] or status_of(asked, noted, place) & Status.RETIRED:
+                    start, end = sentences.records[["start", "end"]][place].tolist()
+                    text = text[:start] + WITHHELD * (end - start) + text[end:]
+            texts[row.id] = text
+        return texts
+
+    def understand(self, entries: Entries, options: RecallOptions, degraded: list[str]) -> Request:
+        state = entries.state
+        snapshot = self._words.snapshot(state, options.before, options.question_id, wait=options.tokens is None)
+        if snapshot.lacks:
+            degraded.append("The word index is being made again, so recall read only the latest messages.")
+        request = understand(options, snapshot, self.sentences.of(state, snapshot, degraded))
+        self.scopes.narrow(request.allowed, state, snapshot, options)
+        return request
+
+    def _search(self, state: OwnerState, options: RecallOptions) -> list[Hit]:
+        entries, failures = Entries(self._store, state, options.space), list[str]()
+        request = self.understand(entries, options, [])
+        if not terms(options.text) and (hits := phrase_hits(entries, request)):
+            return hits
+        if self._vectors:
+            self._vectors.wait_for_model()
+        nearness = self.nearness(state, request, failures)
+        for note in failures:
+            _logger.warning("%s", note)
+        return hits_of(entries, rank(self.candidates(entries, request, nearness)), nearness.related)
+
+    def _recall(
+        self,
+        state: OwnerState,
+        options: RecallOptions,
+        quotation: Quotation,
+        repeats: Collection[int],
+        degraded: list[str],
+        trace: Trace,
+    ) -> Quotation:
+        assert options.tokens is not None
+        entries = Entries(self._store, state, options.space)
+        trace.request = request = self.understand(entries, options, degraded)
+        quoter = Quoter(entries, request, self._words, self._count)
+        facts, places = self._facts.of(state, options.space), standing_wishes(request)
+        noted, trace.repeats = facts.noted(options.facts), repeats
+        if options.facts:  # The extractor knows a wish better than the sentence model does.
+            places = places[[not facts.passed_over(entry) for entry in request.sentences.entry[places].tolist()]]
+        wishes = quoter.standing(places, "standing_wish", noted, options.wish_tokens - wish_frame_tokens(), repeats)
+        rules = (
+            quoter.standing(standing_rules(request), "standing_rule", noted, options.tokens // 2, repeats)
+            if options.wants_rules
+            else []
+        )
+        quotation = replace(quotation, wishes=wishes, quotes=rules, need=request.likeliest_need())
+        room = options.tokens - quotation.tokens - frame_tokens(quotation.chinese) * (not rules)
+        if room <= 0 or (is_small_talk(options.text) and not request.need("resume")):
+            return quotation.within(options.tokens)
+        least = LEAST_BESIDE_FACTS if len(options.facts) >= _ENOUGH_FACTS else LEAST_CHANCE
+        ranking = rank(self.candidates(entries, request, self.nearness(state, request, degraded)))
+        trace.chooser = chooser = Chooser(ranking, noted, LEAST_DEEP_CHANCE if options.is_deep else least)
+        if request.need("resume") >= LIKELY:
+            quotation = quoter.with_last_summary(quotation, noted, room // 3)
+        said = {each.hit.id: each.hit.text for each in (*wishes, *rules)}
+        repeats = {*repeats, *map(text_digest, said.values())}
+        quotes = quoter.quotes(chooser, room - quotation.summary_tokens, options.max_hits - len(said), repeats)
+        quotes = [quote for quote in quotes if quote.hit.text != said.get(quote.hit.id)]
+        ranked = {quote.hit.id: quote.hit.text for quote in quotes}
+        quotes = [rule for rule in rules if rule.hit.text not in ranked.get(rule.hit.id, "")] + quotes
+        return replace(quotation, quotes=quotes, need=request.likeliest_need(found_some=bool(quotes))).within(
+            options.tokens
+        )
+
+    def _recall_shared(
+        self, state: OwnerState, options: RecallOptions, repeats: Collection[int], degraded: list[str]
+    ) -> list[Quote]:
+        """Only what matches. Another user's profile, wishes and last conversation are not this user's."""
+        assert options.tokens is not None
+        entries = Entries(self._store, state, None)
+        request = self.understand(entries, options, degraded)
+        if is_small_talk(options.text) or request.need("profile", "resume") >= LIKELY:
+            return []
+        ranking = rank(self.candidates(entries, request, nearness := self.nearness(state, request, degraded)))
+        ranking.chances[~(ranking.is_match() | np.isin(ranking.candidates.documents, nearness.related))] = 0
+        chooser = Chooser(ranking, self._facts.of(state, None).noted(options.facts), LEAST_CHANCE, is_shared=True)
+        quoter = Quoter(entries, request, self._words, self._count)
+        label = self._count(source_label(state.address.user or ""))
+        quotes = quoter.quotes(chooser, options.tokens // len(options.shared), options.max_hits, repeats)
+        return [quote._replace(tokens=quote.tokens + label) for quote in quotes]
 
     def _shared(self, options: RecallOptions) -> Iterator[tuple[OwnerState, RecallOptions]]:
         """Each shared user who has messages, and the same request as it applies to them."""
@@ -111,111 +203,22 @@ class Recaller:
             if state.newest:
                 yield state, replace(options, space=None, session_pk=None, hidden=(), question_id=0)
 
-    def _recall_shared(
-        self, state: OwnerState, options: RecallOptions, repeats: Collection[int], degraded: list[str]
-    ) -> Quotation:
-        """Only what matches. Another user's profile, wishes and last conversation are not this user's."""
-        assert options.tokens is not None
-        entries = Entries(self._store, state, None)
-        request = self._understand(entries, options, options.before)
-        need = judge(*request)
-        is_searched = need.spend and wants_matches(need)
-        matched = self._match(entries, request, degraded, need.is_slight) if is_searched else None
-        if matched is None or not matched.convincing().any():
-            return Quotation(need=need.name)
-        blend = Blend(*request, need, matched, matches_only=True)
-        room = need.tokens(options.tokens) // len(options.shared)
-        quotes = Quoter(entries, self._words, self._count).pack(blend, room, options.max_hits, repeats, options.now)
-        return Quotation(quotes=quotes, need=need.name)
-
-    def _recall(
-        self,
-        state: OwnerState,
-        options: RecallOptions,
-        repeats: Collection[int],
-        degraded: list[str],
-        facts: FactIndex,
-        trace: Trace,
-    ) -> Quotation:
-        assert options.tokens is not None
-        entries = Entries(self._store, state, options.space)
-        quoter = Quoter(entries, self._words, self._count)
-        # The newest messages are in the window. They are no evidence, and need no analysis until they leave it.
-        request = self._understand(entries, options, entries.start_of_run(options.hidden, options.before))
-        if request.snapshot.is_partial:
-            degraded.append("The word index is being made again, so recall read only the latest messages.")
-        need = judge(*request)
-        if need.spend and need.resume:  # The last conversation may end in the window.
-            request = self._understand(entries, options, options.before)
-        trace.request, trace.repeats = request, repeats
-        wishes = self._wishes.quotes(entries, request, repeats)
-        quotation = Quotation(options.now, bool(HAN.search(options.text)), wishes, need=need.name)
-        fact_quoter = FactQuoter(entries, facts, request, need, self._count or cl100k) if facts.learned else None
-        has_facts = fact_quoter is not None and fact_quoter.has_facts
-        allowance = _allowance(need, options.tokens, options.core_tokens, has_facts=has_facts)
-        room = allowance - quotation.tokens - frame_tokens(quotation.chinese)
-        if room <= 0:
-            return quotation.within(options.tokens)
-
-        is_searched = need.spend and wants_matches(need)
-        matched = self._match(entries, request, degraded, need.is_slight) if is_searched else None
-        trace.blend = blend = Blend(*request, need, matched) if need.spend else None
-        if need.name == "resume":
-            quotation = quoter.with_last_summary(request, quotation, room // 3)
-
-        def pack(room: int, most: int, repeats: Collection[int]) -> list[Quote]:
-            return quoter.pack(blend, room, most, repeats, options.now) if blend else []
-
-        repeats = {*repeats, *(text_digest(wish.hit.text) for wish in wishes)}
-        room, most = room - quotation.summary_tokens, options.max_hits - len(wishes)
-        if fact_quoter is None:
-            return replace(quotation, quotes=pack(room, most, repeats)).within(options.tokens)
-        return fact_quoter.fill(quotation, room, most, repeats, pack).within(options.tokens)
-
-    def recall_for_step(self, state: OwnerState, step_id: int, step: Sequence[Message], where: Where) -> list[Hit]:
-        def passes(snapshot: Snapshot) -> Array:
-            return self.scopes.labelled(state, snapshot, where) if where else np.ones(snapshot.size + 1, bool)
-
-        return recall_for_step(Entries(self._store, state, state.space), self._words, step_id, step, passes)
-
-    def _understand(self, entries: Entries, options: RecallOptions, before: int) -> Request:
-        snapshot = self._words.snapshot(entries.state, before, options.question_id, wait=options.tokens is None)
-        query, allowed = understand(options, snapshot.speakers), allowed_documents(snapshot, options)
-        self.scopes.narrow(allowed, entries.state, snapshot, options)
-        respellings = Respellings(options.text, query.weights, snapshot, allowed)
+    def candidates(self, entries: Entries, request: Request, nearness: Nearness) -> Candidates:
+        respellings = Respellings(request.options.text, request.weights, request.snapshot, request.allowed)
         if more := respellings.terms(entries.texts(respellings.to_read)):
-            query.weights, query.telling = query.weights | more, query.telling.union(more)
-        return Request(snapshot, query, allowed, word_matches(snapshot, query.weights))
+            request.weights, request.content_terms = request.weights | more, request.content_terms.union(more)
+        return Candidates(request, nearness.z_scores)
 
-    def _match(self, entries: Entries, request: Request, degraded: list[str], brief: bool = False) -> Rules | None:
-        """Gather and score the messages that match, and apply the rules. None if there are none."""
-        candidates = Candidates(*request, self._similar(entries.state, request, degraded), brief)
-        if (ranking := score(candidates)) is None:
-            return None
-        rules = Rules(ranking, candidates)
-        rules.fullest_match()
-        rules.nearest_meaning()
-        rules.within_period()
-        rules.correction(entries.texts(rules.possible_corrections()))
-        return rules
-
-    def _similar(self, state: OwnerState, request: Request, degraded: list[str]) -> Similar:
-        options = request.query.options
-        if not self._vectors or not (text := f"{options.previous[:_PREVIOUS_EMBEDDED]}\n{options.text}".strip()):
-            return Similar()
+    def nearness(self, state: OwnerState, request: Request, degraded: list[str]) -> Nearness:
+        options = request.options
+        if not self._vectors or not options.in_context or request.need("nothing") >= _SPARES_THE_EMBEDDER:
+            return Nearness()
         # Any number of nearer messages may be out of scope.
         left_out = request.snapshot.size - int(np.count_nonzero(request.allowed))
         among = Among(request.snapshot["id"][request.allowed], left_out) if left_out > len(options.hidden) else None
+        text = self._store.masked(options.in_context)
         try:
-            return self._vectors.similar(state, text, MOST_SIMILAR + len(options.hidden), among)
+            return self._vectors.similar(state, text, MOST_SIMILAR + len(options.hidden), among).nearness(request)
         except ThreadkeepError as error:
-            degraded.append(f"Recall used words alone. {error}")
-            return Similar()
-
-
-def _allowance(need: Need, tokens: int, core_tokens: int, *, has_facts: bool) -> int:
-    """What to spend of `tokens`. The less sure the need, the more the core facts count against it."""
-    if not need.spend:
-        return min(tokens, _FOR_UNASKED_FACTS - core_tokens) if has_facts else 0
-    wanted = need.tokens(tokens)
-    return max(wanted - round(core_tokens * (1 - need.spend)), min(wanted, _LEAST_BESIDE_CORE))
+            degraded.append(f"Recall did without the embedder. {error}")
+            return Nearness()

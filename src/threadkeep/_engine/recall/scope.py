@@ -12,7 +12,7 @@ from threadkeep._base.json import decode
 from threadkeep._base.types import OwnerState
 from threadkeep._recall.index.block import Array
 from threadkeep._recall.index.corpus import NOBODY, Snapshot
-from threadkeep._recall.options import RecallOptions
+from threadkeep._recall.request import RecallOptions
 from threadkeep._stores.store import Store
 
 _PAGE = 2048

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Sequence
 
-from threadkeep._base.messages import Message, searchable_text
+from threadkeep._base.messages import Message
+from threadkeep._base.secrets import with_masks
 from threadkeep._engine.derived.words.index import WordIndex
-from threadkeep._engine.recall.entries import Entries, sole_reason, to_hit
-from threadkeep._recall.gather import word_matches
+from threadkeep._engine.recall.entries import Entries, to_hit, unranked
+from threadkeep._recall.candidates import word_matches
 from threadkeep._recall.index.block import Array
 from threadkeep._recall.index.corpus import NOBODY, Snapshot
+from threadkeep._recall.index.documents import recalled_words
 from threadkeep._recall.steps import best_line, candidates, cue_terms, relevance
 from threadkeep._records import Hit
-
-_MOST_PROBABILITY = 0.99
 
 
 def recall_for_step(
@@ -27,8 +27,11 @@ def recall_for_step(
     weights = dict(zip(matches.terms, matches.weights.tolist(), strict=True))
     hits = []
     for row, session in entries.read(snapshot["id"][candidates(matches, allowed)].tolist()).values():
-        text = searchable_text(row.message)
-        part = best_line(text, words.outline(entries.state, row.id, text), weights)
-        if share := min(relevance(part, cue, matches), _MOST_PROBABILITY):
-            hits.append(to_hit(row, session, share, sole_reason("step", share), part))
+        if row.dismissed:
+            continue
+        text = recalled_words(row).text
+        outline = words.outline(entries.state, row.id, text)
+        part = with_masks(best_line(entries.store.blanked(text, outline.secrets), outline, weights))
+        if share := relevance(part, cue, matches):
+            hits.append(to_hit(row, session, *unranked("step", share), part))
     return sorted(hits, key=lambda hit: (-hit.score, -hit.id))

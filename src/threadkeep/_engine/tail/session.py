@@ -16,9 +16,8 @@ from threadkeep._context.units import INVENTED, STEP, Unit, group
 from threadkeep._context.window import Size
 from threadkeep._engine.tail.earlier import EarlierTurns, PinnedRows
 from threadkeep._engine.tail.run import PAGE, ROW_BYTES, Run, has_steps, is_user
-from threadkeep._recall.facts import FactIndex
 from threadkeep._recall.quote import NOTHING, Quotation
-from threadkeep._records import Fact, Hit
+from threadkeep._records import Hit
 from threadkeep._stores.sql.reader import FIRST_INSTRUCTIONS, LAST_INSTRUCTIONS, Reader
 
 
@@ -69,7 +68,7 @@ class Tail:
         self._earlier_turns, self._pins = EarlierTurns(), PinnedRows()
         self._instructions: list[Row] = []
         self._summaries: list[Summary] = []
-        self._core_facts: tuple[int | None, list[Fact]] = (None, [])  # With the id of the question that had them.
+        self._step_after = (0, END)  # The ids of a question and of the entry after it.
         self._recent = Run(0)
         self._lead_up = Run(0)  # Ends with the question. It is used once the turn's steps alone are more than fits.
         self._state: OwnerState | None = None
@@ -92,9 +91,7 @@ class Tail:
     def damaged(self) -> list[int]:
         return [row.id for row in self._recent.rows if not row.message]
 
-    def load(
-        self, reader: Reader, options: PromptOptions, facts: FactIndex, branch: Branch
-    ) -> tuple[OwnerState, History]:
+    def load(self, reader: Reader, options: PromptOptions, branch: Branch) -> tuple[OwnerState, History]:
         """Read what the prompt needs and is not in memory yet. Returns the state that the history stands at."""
         reader.keep_to(branch)
         state, shown = self._catch_up(reader, options.anchor), options.anchor and options.anchor.shown
@@ -129,17 +126,18 @@ class Tail:
         has_other_sessions = bool(state.has_other_sessions or options.shared) and not options.session_only
         has_other_talk = has_other_sessions or branch != Branch() or bool(shown)
         summaries = [summary for summary in self._summaries if summary.through >= branch.first]
-        core = [] if options.session_only or options.where else self._core_facts_for(facts, units, now)
-        return state, History(units, instructions, summaries, facts, has_other_talk, now, core, pins)
+        return state, History(
+            units, instructions, summaries, (), has_other_talk, now, pins, self._first_step(reader, units)
+        )
 
-    def _core_facts_for(self, facts: FactIndex, units: list[Unit], now: datetime) -> list[Fact]:
-        """What is learned during a tool loop waits for the next question, so that the loop keeps its prefix."""
-        if not units or units[-1].is_user or self._core_facts[0] != _question_id(units):
-            core = facts.core(now)
-        else:
-            core = [fact for fact in self._core_facts[1] if fact.id in facts.by_id]
-        self._core_facts = (_question_id(units), core)
-        return core
+    def _first_step(self, reader: Reader, units: list[Unit]) -> int:
+        """The id of the entry after the question, or `END` if nothing has followed it."""
+        if not units or units[-1].is_user or (question := _question_id(units) or INVENTED) == INVENTED:
+            return END
+        if self._step_after[0] != question:
+            rows = self._recent.rows if self._recent.rows[0].id <= question else reader.rows(after=question, limit=1)
+            self._step_after = question, next((row.id for row in rows if row.id > question), END)
+        return self._step_after[1]
 
     def _now(self, reader: Reader, options: PromptOptions) -> datetime:
         """The request's time. What is stored after a question does not change it, so a tool loop keeps its dates."""

@@ -30,8 +30,8 @@ _TRIES_ALONE = 5  # An error of an unknown kind may be chance, so one is not eno
 _TIMEOUTS_PER_CALL = 30
 _SHORTEST_DEADLINE, _LONGEST_DEADLINE = 10.0, 600.0
 
-# Families of models that are trained with a mark before each document and each query. The first match counts.
-# A change to a document's mark changes the vector of `PROBE`, and so makes those stores need a reindex.
+# Families of models that are trained with a prefix on each document and each query. The first match counts.
+# A change to a document's prefix changes the vector of `PROBE`, and so makes those stores need a reindex.
 _PREFIXES = {
     r"\be5-(?:small|base|large)(?!-instruct)": ("passage: ", "query: "),
     r"\bnomic-embed-text": ("search_document: ", "search_query: "),
@@ -64,11 +64,11 @@ class Encoder:
     def fingerprint(self) -> Vectors:
         """The vector of `PROBE`. The model is asked once."""
         if self._fingerprint is None:
-            self._fingerprint = self.prove()
+            self._fingerprint = self.probe()
             self._dimensions = len(self._fingerprint)
         return self._fingerprint
 
-    def prove(self) -> Vectors:
+    def probe(self) -> Vectors:
         """Embed `PROBE`. If even that fails, no text is to blame, so the error is never a `RefusedError`."""
         try:
             return self._request([PROBE])[0]  # type: ignore[no-any-return]
@@ -100,7 +100,7 @@ class Encoder:
             try:
                 return self._request(texts)
             except RefusedError:
-                self.prove()
+                self.probe()
         if len(texts) == 1:
             _logger.warning("The embedder %s refuses a text, which will be recalled by its words alone.", self.name)
             return np.zeros((1, len(self.fingerprint())), np.float32)

@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from threadkeep._base.checks import needs
-from threadkeep._models.embeddings.exit_guard import calls
-from threadkeep._models.embeddings.source import RefusedError, Source
+from threadkeep._models.embeddings.source import RefusedError, Source, calls
 from threadkeep.errors import ModelError
 
 _USUAL_FILES = ("onnx/model.onnx", "model.onnx")

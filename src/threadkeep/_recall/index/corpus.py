@@ -1,19 +1,17 @@
 """One owner's index in memory: its blocks, and how its messages follow one another."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import accumulate, chain
 from operator import attrgetter
-from typing import Any, TypeVar
 from weakref import ref
 
 import numpy as np
 
 from threadkeep._recall.index import block as blocks
 from threadkeep._recall.index.block import Array, Block
-from threadkeep._recall.index.documents import CERTAIN, FIELDS
+from threadkeep._recall.index.documents import FIELDS
 from threadkeep._recall.index.lookup import Contents, Lookup, Part
-from threadkeep._recall.language.statements import PERSONAL
 
 NOBODY = 0
 """Documents are numbered from 1. Number 0 stands for none, as in the neighbour before an episode's first."""
@@ -22,7 +20,6 @@ PAUSE_SECONDS = 1800
 _LONGEST_EPISODE = 100
 _WIDEST_EPISODE = 20 * _LONGEST_EPISODE  # How many documents, of any session, are searched for an episode's members.
 _SMALL_BLOCK = 16
-_VIEW_BYTES = 8  # Of a document, at most.
 _FALL = 16  # Every block costs every search, so they are merged more eagerly than in a store.
 _DERIVED = {
     "previous": "i8",
@@ -31,18 +28,7 @@ _DERIVED = {
     "place": "i4",
     "total_length": "i8",
     "new_terms": "i4",
-    "any_personal": "u1",  # The sum of its personal kinds' probabilities, in 255ths.
-    "most_personal": "u1",  # The largest of them.
 }
-
-T = TypeVar("T")
-
-
-class _Views(dict[Callable[..., Any], Any]):
-    """What has been worked out from the first `size` documents, under the function that did so."""
-
-    def __init__(self, size: int) -> None:
-        self.size = size
 
 
 class Corpus:
@@ -53,7 +39,7 @@ class Corpus:
 
     def __init__(self) -> None:
         self.size = 0
-        self.is_partial = False  # It lacks entries that are still being indexed.
+        self.lacks = 0  # The id up to which it lacks some entries, which are still being indexed.
         self.openers = [NOBODY]  # The first document of each episode.
         self.speakers: dict[int, int] = {}  # The first document of each.
         self.blocks: list[Block] = []
@@ -63,12 +49,11 @@ class Corpus:
         # For each session: its last document, the time and episode of that, and the next place.
         self._latest: dict[int, tuple[int, int, int, int]] = {}
         self._snapshots: list[ref[Snapshot]] = []  # They share `columns`.
-        self._views = _Views(-1)
         self._measure()
 
     @property
     def bytes(self) -> int:
-        return self._fixed_bytes + self.size * _VIEW_BYTES + sum([each.bytes for each in self.contents])
+        return self._fixed_bytes + sum([each.bytes for each in self.contents])
 
     def add(self, block: Block) -> None:
         """Append a block whose ids all come after those already here."""
@@ -82,9 +67,6 @@ class Corpus:
             self.columns[name][first:end] = documents[name]
         self.columns["total_length"][first:end] = self.columns["total_length"][first - 1] + documents["length"].cumsum()
         self.columns["new_terms"][first:end] = self._new_terms(block)
-        personal = documents["about"][:, PERSONAL]
-        self.columns["any_personal"][first:end] = np.minimum(personal.sum(1), CERTAIN)
-        self.columns["most_personal"][first:end] = personal.max(1)
         self._link(documents, first)
         for place in documents["speaker"].nonzero()[0].tolist():
             self.speakers.setdefault(self.columns["speaker"].item(first + place), first + place)
@@ -110,17 +92,13 @@ class Corpus:
         if any(snapshot() is not None for snapshot in self._snapshots):
             self._grow(len(self.columns["id"]))  # A copy, so that they stay as they are.
             self._snapshots = []
-        self._views = _Views(-1)
         self._cut(sizes[kept])
         for block in later:
             self.add(blocks.prune(block, ids) if np.isin(block.documents["id"], ids).any() else block)
 
-    def shared_with(self, snapshot: "Snapshot") -> "_Views":
-        """Note that a snapshot reads the columns, and give it what the last one of its size worked out."""
+    def shared_with(self, snapshot: "Snapshot") -> None:
+        """Note that a snapshot reads the columns."""
         self._snapshots = [*(each for each in self._snapshots if each() is not None), ref(snapshot)]
-        if self._views.size != snapshot.size:
-            self._views = _Views(snapshot.size)
-        return self._views
 
     def _measure(self) -> None:
         self._fixed_bytes = 2000 + sum(array.nbytes for array in chain(self.columns.values(), *self.blocks))
@@ -198,11 +176,11 @@ class Snapshot:
 
     def __init__(self, corpus: Corpus, before: int, asked: int = 0) -> None:
         """If `asked` is the last entry before `before`, it is left out too: a question is not its own evidence."""
-        self._openers, self.is_partial = corpus.openers, corpus.is_partial
+        self._openers, self.lacks = corpus.openers, corpus.lacks
         self.size = int(corpus.columns["id"][1 : corpus.size + 1].searchsorted(before))
         if self.size and corpus.columns["id"][self.size] == asked:
             self.size -= 1
-        self._views = corpus.shared_with(self)
+        corpus.shared_with(self)
         self._parts: list[Part] = []
         self._contents = list(corpus.contents)
         base = 1
@@ -218,13 +196,6 @@ class Snapshot:
 
     def __getitem__(self, column: str) -> Array:
         return self._columns[column]
-
-    def view(self, work_out: Callable[["Snapshot"], T]) -> T:
-        """`work_out(self)`, cached until the history changes. The result must not be changed, nor hold the snapshot."""
-        if work_out not in self._views:
-            self._views[work_out] = work_out(self)
-        found: T = self._views[work_out]
-        return found
 
     def after(self, documents: Array) -> Array:
         following: Array = self._columns["next"].take(documents)

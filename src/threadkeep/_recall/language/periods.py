@@ -37,6 +37,8 @@ _SEASONS = {"spring": 3, "summer": 6, "autumn": 9, "fall": 9, "winter": 12, "春
 
 _MONTH_WORDS = " ".join([*_MONTHS, "jan feb mar apr jun jul aug sept sep oct nov dec"])
 _MONTH = rf"({_MONTH_WORDS.replace(' ', '|')})\b\.?"
+_YEAR_DAYS, _AHEAD_DAYS = 366, 120
+_NAMES_A_YEAR = re.compile(r"\d{4}|last|ago|since|year|[年前]")
 _NO_QUANTITY = r"(?! ?(?:words|tokens|characters|lines|rows|steps|miles|km|ms|dollars|people|times)\b)"
 _NO_VERB = r"(?!\d+ may (?!(?:and|at|in|to|for|with|when|i|we)\b)[a-z])"  # "Step 2 may fail."
 _DAY = r"(\d{1,2})(?:st|nd|rd|th)?\b"
@@ -285,6 +287,18 @@ def periods(text: str, today: date) -> list[tuple[Period, tuple[int, int]]]:
                 period = Period(period.first, today + timedelta(1))
             named.append((period, found.span()))
     return named
+
+
+def period_told(text: str, today: date) -> Period | None:
+    """The first period that a message names. It often tells of a plan, so "March 27" may be ahead."""
+    for period, (start, end) in periods(text, today)[:1]:
+        is_year_ago = _YEAR_DAYS - _AHEAD_DAYS <= (today - period.first).days <= _YEAR_DAYS
+        if is_year_ago and not _NAMES_A_YEAR.search(text[max(start - 6, 0) : end + 10]):
+            month = period.first.replace(day=1)
+            year = month.replace(year=month.year + 1) - month
+            return Period(period.first + year, period.end + year)
+        return period
+    return None
 
 
 @lru_cache(maxsize=1024)

@@ -24,6 +24,7 @@ _BASE = re.compile(
 _PLACEHOLDER = re.compile(r"\{\{\w+\}\}")  # A client's template for a header, which it did not fill in.
 _TASK_HEADERS = ("x-threadkeep-task", "x-openai-subagent", "x-claude-code-agent-id")
 _COMPACTING = re.compile(r'"request_kind":\s*"compaction"')
+_ON, _OFF = ("1", "true", "yes", "on"), ("0", "false", "no", "off")
 _TEMPORARY_CHATS = ("temporary:", "local:")  # Open WebUI has told its user that these are not saved.
 
 
@@ -36,6 +37,7 @@ class MemoryRequest(NamedTuple):
         retried: The client says that it has tried this request before.
         timezone: The user's, in place of the server's.
         is_scoped: It came with a scoped token.
+        is_temporary: Its chat is held in this process, and never stored.
     """
 
     user: str | None
@@ -50,6 +52,8 @@ class MemoryRequest(NamedTuple):
     shared: tuple[str, ...]
     where: Where
     is_scoped: bool
+    profile: int | None
+    is_temporary: bool
 
 
 def split_path(request: Request) -> re.Match[bytes]:
@@ -77,7 +81,13 @@ def memory_request(request: Request, body: bytes, settings: Settings) -> MemoryR
     is_main &= not _COMPACTING.search(headers.get("x-codex-turn-metadata", ""))
     is_task = not is_main or any(_filled_in(headers.get(name, "")) for name in _TASK_HEADERS)
     is_temporary = headers.get("x-openwebui-chat-id", "").startswith(_TEMPORARY_CHATS)
-    if (is_task or is_temporary) and grant is None:
+    for switch in map(str.lower, headers.getlist("x-threadkeep-temporary")):
+        if switch not in (*_ON, *_OFF):
+            raise InputError(f'X-Threadkeep-Temporary is {short_repr(switch)}. Use "true" or "false".')
+        is_temporary |= switch in _ON
+    history = headers.get("x-threadkeep-history", "full")
+    passes_through = is_task or (is_temporary and history != "new")
+    if passes_through and grant is None:
         return None
     reads_body = any(source and source.startswith("body:") for source in (settings.user_from, settings.session_from))
     fields = fields_of(body) if reads_body else {}
@@ -86,10 +96,9 @@ def memory_request(request: Request, body: bytes, settings: Settings) -> MemoryR
     session = _one("session", set(filter(_filled_in, sessions)))
     if grant:
         grant.check_writing()
-        if is_task or is_temporary:
+        if passes_through:
             _refuse_upstreams_history(fields_of(body))
             return None
-    history = headers.get("x-threadkeep-history", "full")
     if history not in ("full", "new"):
         raise InputError(f'X-Threadkeep-History is {short_repr(history)}. Use "full" or "new".')
     if user is None and session is None:
@@ -107,6 +116,8 @@ def memory_request(request: Request, body: bytes, settings: Settings) -> MemoryR
         shared=shared,
         where=_where(request),
         is_scoped=grant is not None,
+        profile=_tokens(request, "X-Threadkeep-Profile", least=0),
+        is_temporary=is_temporary,
     )
 
 

@@ -31,7 +31,7 @@ class Stored(NamedTuple):
 
 def store_request(named: SessionLog, sync: HistorySync, request: MemoryRequest, asked: Asked) -> Stored | None:
     """None if it is a task about a conversation, such as a title, which is not stored."""
-    rows = asked.rows
+    rows = list(named.as_stored(asked.rows))
     if asked.previous_response:
         return _ending_with(continue_from(named, asked.previous_response, rows))
     if request.only_new or asked.conversation:

@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from threadkeep._base.json import to_bytes, to_json, without_surrogates
 from threadkeep._base.messages import text_of
+from threadkeep._base.turn_record import record_of
 from threadkeep._base.types import END, Address, utc_offset_of
 from threadkeep._codecs.registry import CODECS
 from threadkeep._context.clip import clip_text
@@ -18,6 +19,7 @@ from threadkeep._engine.history_sync.references import has_reference
 from threadkeep._engine.history_sync.sync import sync_of
 from threadkeep._engine.prompts import OvertakenError
 from threadkeep._engine.session_log import SessionLog
+from threadkeep._internal import internal, log_of
 from threadkeep._memory import Memory
 from threadkeep._models.overflow import ShrinkingPrompt, was_truncated
 from threadkeep._records import Context
@@ -43,9 +45,12 @@ class ProxyTurn:
 
     def __init__(self, memory: Memory, settings: Settings, api: Api, request: MemoryRequest, body: bytes) -> None:
         self.api = api
-        self._sync, self._settings, self._request, self._body = sync_of(memory._core), settings, request, body
+        core = log_of(
+            internal(memory).handle(request.session or "default", request.user, request.space, request.is_temporary)
+        ).core
+        self._sync, self._settings, self._request, self._body = sync_of(core), settings, request, body
         # Requests that name no session are ordered among themselves, as their session is not known yet.
-        self._named = SessionLog(memory._core, Address(request.user, request.session or ""), request.space)
+        self._named = SessionLog(core, Address(request.user, request.session or ""), request.space)
         self._stored: Stored | None = None
         self._prompt: ShrinkingPrompt | None = None
         self._has_warned = False
@@ -138,6 +143,7 @@ class ProxyTurn:
             system=without_surrogates("\n\n".join(filter(None, texts))),
             tools=asked.tools,
             recall=request.recall,
+            profile=request.profile,
             provider=_ending_with_reply(provider) if goes_on_with_reply else provider,
             format=self.api.FORMAT,
             count=log.count,
@@ -154,8 +160,11 @@ class ProxyTurn:
 
     def _keep(self, stored: Stored, answer: Answer) -> None:
         row, kept = answer.row, stored.exchange.reply
-        if row and not (kept and (kept.stored, kept.original) == (row.stored, row.original)):
-            row.utc_offset = self._utc_offset()
+        record = record_of(self._prompt.context, answer.usage) if self._prompt else None
+        if row and not (
+            kept and (kept.stored, kept.original) == (self._named.as_stored([row])[0].stored, row.original)
+        ):
+            row.utc_offset, row.record = self._utc_offset(), record
             stored.exchange.keep_reply(row, complete=answer.is_finished)
         if self._prompt and answer.prompt_tokens and not self._has_warned:
             self._warn_if_truncated(self._prompt.context, answer.prompt_tokens)

@@ -77,6 +77,7 @@ Where = Annotated[
     Field(max_length=MOST_KEYS, description="Only messages whose metadata has these values. A list means any of them."),
 ]
 Shared = Annotated[list[Name], Field(max_length=MOST_SHARED, description="Other users who are read too.")]
+Temporary = Annotated[StrictBool, Field(description="The chat reads no memory, and is held by this process alone.")]
 PageSize = Annotated[int, Field(ge=1, le=LARGEST_PAGE)]
 
 
@@ -149,6 +150,9 @@ class AddRequest(_Request):
     metadata: dict[str, Any] | None = None
     searchable: StrictBool = True
     pinned: StrictBool = Field(False, description="Keep them in every prompt of this session.")
+    temporary: Temporary = False
+    context: dict[str, Any] | None = Field(None, description="The answer of `/api/context`, to keep a record of.")
+    usage: dict[str, Any] | None = Field(None, description="The provider's, for that record.")
 
 
 class ContextRequest(_Request):
@@ -161,6 +165,8 @@ class ContextRequest(_Request):
     tools: list[dict[str, Any]] | None = Field(None, description="Tool schemas, so that they are counted.")
     max_messages: Annotated[StrictInt, Field(ge=1), BeforeValidator(_whole_number)] | None = None
     recall: Count | None = Field(None, description="The most tokens for recall; 0 turns it off.")
+    profile: Count | None = Field(None, description="The most tokens for the standing picture of facts.")
+    temporary: Temporary = False
     now: Moment | None = Field(None, description='What "yesterday" is relative to, and in which time zone.')
     timezone: Zone = None
     provider: Annotated[str, WithJsonSchema({"type": "string", "enum": list(PROVIDERS)})] | None = None
@@ -209,17 +215,50 @@ class RememberRequest(_Request):
     text: Annotated[str, WithJsonSchema({**NON_EMPTY, "maxLength": LONGEST_FACT, "pattern": r"[^\s\x1c-\x1f\x85]"})]
     key: Name | None = Field(None, description="A new fact supersedes the one with the same key.")
     replaces: Count | None = Field(
-        None, description="An edit: the user's fact with this id, if any, is erased. No message becomes unsearchable."
+        None, description="An edit: the user's fact with this id is erased. If there is none, nothing changes."
     )
-    corrects: Count | None = Field(
-        None, description="The user's entry with this id, if it is in the same space, becomes unsearchable."
-    )
+    corrects: Count | None = Field(None, description="The user's entry with this id is dismissed.")
+    quote: str | None = Field(None, description="With `corrects`: only these words of it.")
 
     @model_validator(mode="after")
     def _takes_the_place_of_one_thing(self) -> "RememberRequest":
         if self.replaces is not None and self.corrects is not None:
             raise ValueError("replaces and corrects do not go together. Pass one of them")
         return self
+
+
+class UserRequest(_Request):
+    user: Name
+
+
+class DismissRequest(UserRequest):
+    """Name a message or a fact."""
+
+    model_config = ConfigDict(
+        json_schema_extra={
+            "anyOf": [
+                _only_fields("user", "message", optional=("text", "space", "undo")),
+                _only_fields("user", "fact", optional=("space", "undo")),
+            ]
+        }
+    )
+
+    space: Space = None
+    message: Count | Absent = Field(None, description="An entry's id.")
+    text: str | Absent = Field(None, description="The words in it to dismiss; by default all.")
+    fact: Count | Absent = Field(None, description="A learned fact's id.")
+    undo: StrictBool = Field(False, description="Put it back.")
+
+
+class SpendingQuery(_Request):
+    user: Name | Absent = Field(None, description="With no user, the whole store.")
+
+
+class TurnQuery(_Request):
+    session: Name
+    user: QueryUser = None
+    space: QuerySpace = None
+    message: Annotated[int, Field(ge=0)] = Field(description="The id of a reply.")
 
 
 class ForgetRequest(_Request):

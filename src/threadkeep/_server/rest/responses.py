@@ -95,6 +95,11 @@ class Flushed:
 
 
 @dataclass(frozen=True)
+class Paused:
+    paused: bool
+
+
+@dataclass(frozen=True)
 class Spaces:
     """In order of name."""
 

@@ -13,8 +13,8 @@ from threadkeep._server.grants import Grant, grant_of, refusal
 
 Query = TypeVar("Query", bound=BaseModel)
 
-_READING = ("users", "sessions", "spaces", "entries", "context", "explain", "search", "facts", "profile", "export")
-_WRITING = ("add", "remember", "forget")
+_READING = "users sessions spaces entries context explain search facts profile export turn spending".split()
+_WRITING = "add remember forget dismiss pause resume".split()
 
 
 class ScopedRoute(APIRoute):

@@ -1,10 +1,10 @@
 // Whose data is shown, and the lists of users, spaces and sessions. The server filters and pages the long ones.
 
-import { address, get, newestOnly } from "./api.js";
-import { $, action, debounced, element, fill, note, roving } from "./dom.js";
+import { download, get, newestOnly } from "./api.js";
+import { $, action, badge, debounced, element, fill, note, roving } from "./dom.js";
 import { erase } from "./erase.js";
 import { on } from "./events.js";
-import { day, messageCount, number, t } from "./language.js";
+import { day, messageCount, number, t, zone } from "./language.js";
 import { found, go, leaveFor, link, mayChange, refresh, view } from "./view.js";
 
 const PAGE = 100;
@@ -62,7 +62,7 @@ function list(route, { scope, row, pinned, isCurrent, current }) {
   }
 
   filter.addEventListener("input", debounced(load));
-  on("place moment", highlight);
+  on("address", highlight);
   on("place", scrollToCurrent);
   return { load: () => load(), filter, rows };
 }
@@ -89,11 +89,13 @@ const sessions = list("sessions", {
   current: () => view.session && found.session,
 });
 
-export const spaceMark = (space) => element("bdi.mark.space", { title: t("space") }, space);
+export const spaceMark = (space) => badge("space", space, t("space"));
 
 function describe() {
   const { open, user, space } = view;
   const isNarrowed = Boolean(found.setup?.grant?.space);
+  $("#zone").textContent = t("datesIn", { zone: zone() });
+  $("#sign-out").hidden = !found.setup?.has_token;
   document.body.classList.toggle("closed", !open);
   fill($("#whose"), open && [element("bdi", {}, user ?? t("anonymous")), space && spaceMark(space)]);
 
@@ -102,11 +104,9 @@ function describe() {
   const options = spaces.map((name) => new Option(name, name));
   fill($("#space"), !isNarrowed && new Option(t("noSpace"), ""), options).value = space ?? "";
   $("#space-actions").hidden = !space;
-  $("#export-space").href = address("export", { user, space });
   $("#erase-space").hidden = !open || !mayChange(space);
 
   $("#user-actions").hidden = !open || user === null || isNarrowed;
-  $("#export-user").href = address("export", { user });
   $("#erase-user").hidden = !open || !mayChange(null);
 }
 
@@ -114,7 +114,7 @@ on("user", () => {
   sessions.filter.value = "";
   fill(sessions.rows);
 });
-on("space place fresh language", describe);
+on("space place moment fresh language", describe);
 on("fresh language", users.load);
 on("user moment fresh language", sessions.load);
 
@@ -123,6 +123,8 @@ $("nav").addEventListener("click", (event) => {
   if (event.target.closest(".rows a")?.hash === location.hash) refresh();
 });
 $("#space").onchange = ({ target }) => go(link({ user: view.user, space: target.value }));
+$("#export-space").onclick = () => download({ user: view.user, space: view.space });
+$("#export-user").onclick = () => download({ user: view.user });
 $("#erase-space").onclick = () => {
   const { user, space } = view;
   erase({ question: "askSpace", subject: space, scopes: [{ space }], next: () => leaveFor(link({ user })) });

@@ -17,6 +17,8 @@ export function fill(parent, ...children) {
 
 export const note = (text) => element("p.note", {}, text);
 
+export const badge = (kind, text, title = "") => element(`bdi.mark.${kind}`, { title }, text);
+
 export const action = (label, onclick, kind = "link") => element(`button.${kind}`, { type: "button", onclick }, label);
 
 /** A `details` whose content is made only while it is open. It stays open when it is made again with the same `id`. */
@@ -68,10 +70,19 @@ export function submitOnEnter(field) {
   return field;
 }
 
-export function onSubmit(form, action) {
-  form.addEventListener("submit", (event) => {
+/** With `once`, a second press does nothing until the first has been answered. */
+export function onSubmit(form, action, once = false) {
+  let isSending = false;
+  form.addEventListener("submit", async (event) => {
     event.preventDefault();
-    action();
+    if (isSending) return;
+    isSending = once;
+    await Promise.resolve(action()).finally(() => (isSending = false));
   });
   return form;
+}
+
+/** Results that are being replaced are dimmed, and cannot be clicked or copied. */
+export function setStale(isStale, ...results) {
+  for (const each of results) each.inert = isStale;
 }

@@ -14,6 +14,7 @@ export const why = (text) => (chinese ? text.replace(/\s*([^.]+\.)/g, (all, sent
 export const number = (value) => formats.number.format(value);
 export const day = (time) => formats.day.format(new Date(time));
 export const minute = (time) => formats.minute.format(new Date(time));
+export const zone = () => formats.day.resolvedOptions().timeZone;
 export const messageCount = (count) => t(count === 1 ? "oneMessage" : "messages", { count: number(count) });
 
 export function switchLanguage() {

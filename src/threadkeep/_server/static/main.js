@@ -1,28 +1,31 @@
-// Starts the page, and runs the tabs, the theme, the language and the banner.
+// Starts the page, and runs the tabs, the theme, the language, the banner and signing out.
 
-import { cancelled } from "./api.js";
+import { cancelled, forgetToken, root } from "./api.js";
 import "./browse.js";
-import { $, roving } from "./dom.js";
-import { emit } from "./events.js";
+import { $, element, fill, roving } from "./dom.js";
+import { emit, on } from "./events.js";
 import "./known.js";
-import { switchLanguage, translatePage } from "./language.js";
+import { switchLanguage, t, translatePage } from "./language.js";
 import "./notice.js";
 import "./preview.js";
 import "./search.js";
+import "./spending.js";
 import { dismiss, fail } from "./status.js";
 import "./transcript.js";
-import { follow, refresh } from "./view.js";
+import { amend, follow, refresh, view } from "./view.js";
 
 const tabs = [...document.querySelectorAll("[role=tab]")];
 const settleTabs = roving($("[role=tablist]"), "[role=tab]", ["ArrowLeft", "ArrowRight"]);
-function select(chosen) {
+function showTab() {
+  const chosen = tabs.find((tab) => tab.id === `${view.tab}-tab`) ?? tabs[0];
   for (const tab of tabs) {
     tab.ariaSelected = tab === chosen;
     $(`#${tab.getAttribute("aria-controls")}`).hidden = tab !== chosen;
   }
   settleTabs(chosen);
 }
-for (const tab of tabs) tab.onclick = tab.onfocus = () => select(tab);
+for (const tab of tabs) tab.onclick = tab.onfocus = () => amend({ tab: tab.getAttribute("aria-controls") });
+on("tab", showTab);
 
 addEventListener("keydown", (event) => {
   const shortcut = { "/": ["#search-tab", "#query"], "?": ["#prompt-tab", "#question"] }[event.key];
@@ -53,10 +56,18 @@ $("#refresh").onclick = () => {
   refresh();
 };
 
-addEventListener("hashchange", () => {
+$("#sign-out").onclick = async () => {
+  await forgetToken();
+  const again = element("a.button.primary", { href: root }, t("signIn"));
+  const words = [element("h2", {}, t("signedOut")), element("p", {}, t("signedOutHint")), again];
+  document.body = fill(document.createElement("body"), element("div", { id: "notice" }, words));
+  window.onhashchange = () => location.reload();
+};
+
+window.onhashchange = () => {
   dismiss();
   follow("place");
-});
+};
 translatePage();
-select(tabs[0]);
+showTab();
 follow("place", "fresh");

@@ -5,7 +5,7 @@ import { $, action, element, fill } from "./dom.js";
 import { on } from "./events.js";
 import { t } from "./language.js";
 import { copyable } from "./text.js";
-import { found, refresh, view } from "./view.js";
+import { addressed, found, refresh, view } from "./view.js";
 
 const quoted = (word) => (/^[\w./:-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
 
@@ -24,7 +24,7 @@ function advice({ store, has_token: hasToken, has_upstream: hasUpstream }) {
 
 on("place fresh language", () => {
   const { notice } = view;
-  const asked = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+  const asked = Object.fromEntries(addressed());
   $("#notice").hidden = !notice;
   fill(
     $("#notice"),

@@ -1,6 +1,6 @@
 // A score, and the signals behind it.
 
-import { action, element, fill } from "./dom.js";
+import { action, disclosure, element, fill } from "./dom.js";
 import { signalName, t } from "./language.js";
 
 const REASONS = 4;
@@ -20,3 +20,5 @@ export function reasons(hit, expandable = false) {
   const row = element("span.reasons", {}, chips.slice(0, REASONS), more);
   return row;
 }
+
+export const scoreLegend = (id) => disclosure(id, t("readScores"), () => element("p.hint", {}, t("scoresHint")));

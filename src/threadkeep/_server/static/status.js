@@ -1,6 +1,6 @@
 // The banner: word that something is done, or of a failure for as long as it lasts.
 
-import { $ } from "./dom.js";
+import { $, fill } from "./dom.js";
 
 const [failure, done] = [$("#failure"), $("#done")];
 let failedRoute;
@@ -20,9 +20,9 @@ export function answered(route) {
 
 export const dismiss = () => (failure.hidden = true);
 
-export function announce(text) {
+export function announce(text, button) {
   dismiss();
-  done.textContent = text;
+  fill(done, text, button);
   clearTimeout(timer);
-  timer = setTimeout(() => (done.textContent = ""), 6000);
+  timer = setTimeout(() => (done.textContent = ""), button ? 12_000 : 6000);
 }

@@ -31,6 +31,22 @@ export function folded(name, text, most = lengthShown(text)) {
   return block;
 }
 
+/** `nodes` are `text` as it is rendered. A long one is cut off by its height until asked. */
+export function rendered(nodes, text) {
+  const block = element("div.text.markdown", { dir: "auto" }, nodes);
+  wholeText.set(block, text);
+  if (text.length <= lengthShown(text)) return block;
+  const unfold = ({ target }) => {
+    block.closest("article")?.focus({ preventScroll: true });
+    target.remove();
+  };
+  return [block, action(t("showAll", { count: number(text.length) }), unfold, "link.unfold")];
+}
+
+export function unfoldAll(root) {
+  for (const block of root.querySelectorAll(".text")) fill(block, wholeText.get(block));
+}
+
 function lengthShown(text) {
   const lines = text.slice(0, LONGEST).split("\n");
   // A fold takes a line itself, so it is made only where it saves several.
@@ -43,6 +59,7 @@ export function reveal(root, phrase) {
   if (!block) return null;
   const [text, mark] = [wholeText.get(block), element("mark", {}, phrase)];
   const at = text.indexOf(phrase);
+  if (block.nextElementSibling?.matches(".unfold")) block.nextElementSibling.remove();
   fill(block, text.slice(0, at), mark, text.slice(at + phrase.length));
   return mark;
 }

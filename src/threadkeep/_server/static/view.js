@@ -1,19 +1,26 @@
 // The one record of what the page shows. It lives in the address, so it can be linked to and Back works.
 
 import { cancelled, get, getSetup, newestOnly } from "./api.js";
-import { emit } from "./events.js";
-import { showDatesIn } from "./language.js";
+import { emit, on } from "./events.js";
+import { showDatesIn, t } from "./language.js";
+import { announce } from "./status.js";
+
+/** What is typed or chosen in the forms, under the ids of their fields. None of it follows to another user. */
+export const PROMPT_FIELDS = "question budget system recall alone now timezone provider format more".split(" ");
+export const SEARCH_FIELDS = ["query", "within"];
+const FIELDS = [...PROMPT_FIELDS, ...SEARCH_FIELDS];
 
 const CLOSED = {
   open: false, // Whether anyone's data is shown.
   user: null, // Null is anonymous.
-  space: null, // That of the prompt's session. Search and what is known are seen from it too.
+  space: null, // That of the prompt's session. What is known is seen from it too.
   session: null, // The one in the transcript.
   prompt: null, // The session that the prompt is built for. It stays put when a jump leads to another.
   message: null, // The chosen entry. With 0 the transcript is at its start, and with null at its end.
-  now: null, // Null leaves the moment, like the zone, to the server.
-  timezone: null,
+  reply: null, // The entry of the prompt's session whose record is shown in place of a preview.
+  tab: null,
   notice: null, // The words that stand in place of a transcript.
+  ...Object.fromEntries(FIELDS.map((name) => [name, null])),
 };
 const LARGEST_PAGE = 1000;
 
@@ -26,12 +33,17 @@ const nextSignal = newestOnly();
 const untold = new Set(); // The events of a `follow` that a later one cut short are still due.
 let followed = null;
 
-/** The address of `place`, at the view's moment. What it leaves out is chosen on arrival. */
+export const addressed = () => new URLSearchParams(location.hash.slice(1));
+
+const hashOf = (fields) => `#${new URLSearchParams(Object.entries(fields).filter(([, value]) => value != null))}`;
+
+/** The address of `place`, with the view's tab and forms. What it leaves out is chosen on arrival. */
 export function link(place) {
-  const { user, space, session, prompt, message, now, timezone } = { now: view.now, timezone: view.timezone, ...place };
+  const { user, space, session, prompt, message, reply } = place;
+  const names = user === view.user || "open" in place ? ["tab", ...FIELDS] : ["tab"];
+  const kept = Object.fromEntries(names.map((name) => [name, (name in place ? place : view)[name]]));
   const owner = user === null ? { anonymous: "" } : { user };
-  const fields = { ...owner, space, session, prompt: prompt === session ? null : prompt, message, now, timezone };
-  return `#${new URLSearchParams(Object.entries(fields).filter(([, value]) => value != null))}`;
+  return hashOf({ ...owner, space, session, prompt: prompt === session ? null : prompt, message, reply, ...kept });
 }
 
 // With no session to tell by, an empty `space` says that none was chosen.
@@ -43,16 +55,38 @@ export function go(address, ...events) {
 }
 
 /** Shows a message in its own session, marked for the same prompt unless it is a shared user's. */
-export function jump({ id, session, user = view.user }) {
+export async function jump({ id, session, user = view.user }) {
+  const { grant } = found.setup;
+  // A scoped token may recall from sessions that it cannot read.
+  const isBeyond = grant && (user !== grant.user || !(await get("sessions", { user, session })).total);
+  if (isBeyond) return announce(t("beyondToken"));
   return go(link(user === view.user ? { ...view, session, message: id } : { user, session, message: id }));
 }
 
-/** Changes the message or the moment, which needs nothing from the store. */
+/** Changes what needs nothing from the store, such as the chosen message or a form's field. */
 export function amend(changes, ...events) {
-  const place = { ...view, ...changes };
-  history.replaceState(null, "", linkTo(place));
-  followed = location.hash;
-  settle(place, events);
+  const wasFollowed = followed === location.hash;
+  history.replaceState(null, "", hashOf({ ...Object.fromEntries(addressed()), ...changes }));
+  if (wasFollowed) followed = location.hash;
+  settle({ ...view, ...changes }, events);
+}
+
+/** Keeps the fields with these ids in step with the address. Gives a function that puts their values into it. */
+export function bind(names) {
+  const [fields, shown] = [names.map((name) => document.getElementById(name)), {}];
+  const valueOf = (field) => (field.type === "checkbox" ? field.checked && "1" : field.value) || null;
+  on("address", (changes) => {
+    // One that has not changed is left alone, since someone may be typing in it.
+    for (const field of fields.filter(({ id }) => view[id] !== shown[id] || changes.includes("user"))) {
+      const value = (shown[field.id] = view[field.id]) ?? "";
+      if (field.options && ![...field.options].some((each) => each.value === value)) field.add(new Option(value));
+      field[field.type === "checkbox" ? "checked" : "value"] = value;
+    }
+  });
+  return (...events) => {
+    for (const field of fields) if (!field.validity.patternMismatch) shown[field.id] = valueOf(field);
+    amend(shown, ...events);
+  };
 }
 
 /** Leaves an address whose data is gone, with no way back to it. */
@@ -64,10 +98,11 @@ export function leaveFor(address) {
 export const refresh = () => follow("fresh");
 
 export async function follow(...events) {
-  const asked = new URLSearchParams(location.hash.slice(1));
+  const asked = addressed();
   for (const name of events) untold.add(name);
   try {
     const [place, said] = await resolve(asked, nextSignal());
+    for (const name of [...FIELDS, "tab"]) place[name] = addressed().get(name) || null; // They may be newer than `asked`.
     if (place.open && place.notice !== "noSession") history.replaceState(null, "", linkTo(place));
     followed = location.hash;
     Object.assign(found, said);
@@ -87,33 +122,37 @@ function settle(place, events) {
     space: differs("open", "user", "space"),
     session: differs("open", "user", "session"),
     moment: differs("now", "timezone"),
+    asked: differs("reply", ...PROMPT_FIELDS),
+    sought: differs(...SEARCH_FIELDS),
+    tab: differs("tab"),
     place: differs("open", "user", "session", "prompt", "notice"),
   };
   Object.assign(view, place);
   if (changes.moment) showDatesIn(view.timezone);
-  emit(...events, ...Object.keys(changes).filter((name) => changes[name]));
+  emit("address", ...events, ...Object.keys(changes).filter((name) => changes[name]));
 }
 
 /** In place of what the address leaves out: the first user, and their latest session. Nothing else stands in. */
 async function resolve(asked, signal) {
   const named = (field) => asked.get(field) || null;
   const setup = await getSetup(signal);
-  const blank = { ...CLOSED, now: named("now"), timezone: named("timezone") };
+  const entry = (field) => (/^\d{1,15}$/.test(asked.get(field)) ? Number(asked.get(field)) : null);
   const closed = (notice) => [
-    { ...blank, notice },
+    { ...CLOSED, notice },
     { setup, spaces: [], session: null },
   ];
   if (asked.has("erased")) return closed("erasedUser");
 
   const isChosen = named("user") || named("session") || asked.has("anonymous");
-  const user = isChosen ? named("user") : ((await get("users", { limit: 1 }, signal)).users[0] ?? null);
+  const first = async () => (await get("users", { limit: 1 }, signal)).users[0] ?? null;
+  const user = named("user") ?? setup.grant?.user ?? (isChosen ? null : await first());
   const sessions = async (query) => (await get("sessions", { user, ...query }, signal)).sessions;
   const [[latest], { spaces }] = await Promise.all([
     sessions({ limit: 1 }),
     user === null ? { spaces: [] } : get("spaces", { user }, signal),
   ]);
   if (!latest && user === null && !isChosen) return closed("emptyStore");
-  if (!latest && user !== null && !spaces.length) {
+  if (!latest && user !== null && !spaces.length && !setup.grant) {
     const { facts } = await get("facts", { user, superseded: true, limit: 1 }, signal);
     if (!facts.length) return closed("noUser");
   }
@@ -126,9 +165,9 @@ async function resolve(asked, signal) {
   }
   const prompt = (session && named("prompt") && (await sessions({ session: named("prompt") }))[0]) || session;
   if (prompt) ({ space } = prompt);
-  const place = { ...blank, open: true, user, space, session: session?.id ?? null, prompt: prompt?.id ?? null };
+  const place = { ...CLOSED, open: true, user, space, session: session?.id ?? null, prompt: prompt?.id ?? null };
   if (!session) place.notice = named("session") ? "noSession" : "noSessions";
-  else if (/^\d{1,15}$/.test(asked.get("message"))) place.message = Number(asked.get("message"));
+  else Object.assign(place, { message: entry("message"), reply: entry("reply") });
   return [place, { setup, spaces, session }];
 }
 

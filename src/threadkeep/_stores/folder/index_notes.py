@@ -27,7 +27,7 @@ class IndexNotes:
         """Copy the recorded models and pending deletions into the cache. Deleting a vector twice does no harm."""
         self._models = _read(self._models_file, str)
         for index, model in self._models.items():
-            vectors.enrol(db, index, model)
+            vectors.register_index(db, index, model)
         for path in self._folder.glob(_DELETION_FILES):
             for index, ids in _read(path, list).items():
                 vectors.queue_once(db, index, path.stem, ids)
@@ -42,7 +42,7 @@ class IndexNotes:
         scope = vectors.scope(db, state.address)
         # An edit by hand also queues entries that live on, and those must not be deleted again at each opening.
         gone = {
-            index: sorted(set(ids) - vectors.still_wanted(db, state, ids))
+            index: sorted(set(ids) - vectors.still_embeddable(db, state, ids))
             for index, ids in vectors.pending_deletions(db, scope).items()
         }
         if any(gone.values()):

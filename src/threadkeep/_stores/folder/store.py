@@ -85,7 +85,7 @@ class FolderStore(Store):
                     for owner in owners:
                         self._notes.note_erasures(db, read_state(db, owner))
                 cached = cache.file_state(file_name(address)) if writer.changes else None
-                if cached and not writer.erased and self._takes_our_lines(address):
+                if cached and not writer.erased and self._has_current_header(address):
                     self._append(cache, owners[0], cached.position, encode_batch(writer.changes))
                 elif writer.erased or writer.changes:
                     self._rewrite(db, owners)
@@ -141,8 +141,8 @@ class FolderStore(Store):
         with self.database.writing() as db:
             self._notes.tidy(db)
 
-    def _takes_our_lines(self, address: Address) -> bool:
-        """Under an earlier header, an earlier threadkeep would read our lines and drop the fields that it lacks."""
+    def _has_current_header(self, address: Address) -> bool:
+        """A file of an earlier format is rewritten, not appended to, so that an earlier threadkeep refuses it."""
         with closing(self._folder.read(file_name(address), 0)) as data:
             return not has_earlier_format(data)
 

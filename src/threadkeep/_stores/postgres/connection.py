@@ -1,8 +1,7 @@
 """Sending the shared SQL to PostgreSQL."""
 
 import re
-from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import count
 from typing import Any, NamedTuple
@@ -10,7 +9,7 @@ from typing import Any, NamedTuple
 import psycopg
 from psycopg.types.numeric import Int8BinaryDumper
 
-from threadkeep._stores.sql.database import Counter, ServerConnection
+from threadkeep._stores.sql.database import Connection, Counter
 
 Statement = tuple[str, Sequence[Any]]
 
@@ -82,15 +81,10 @@ class PgConnection(psycopg.Connection[Any]):
         self._cursor.execute(translated.sql, values, binary=True)
 
 
-class Statements(ServerConnection):
-    """Implements the rest of `Connection` on top of a subclass's `run`."""
+class ServerConnection(Connection):
+    """Takes ids from the server's sequences, and the time from its clock."""
 
-    @abstractmethod
-    def run(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]: ...
-
-    def run_many(self, sql: str, parameters: Iterable[Sequence[Any]]) -> None:
-        for each in parameters:
-            self.run(sql, each)
+    is_server = True
 
     def next_ids(self, counter: Counter, amount: int) -> Sequence[int]:
         found = self.run(f"select nextval('tk_{counter}_ids') from generate_series(1, ?)", (amount,))
@@ -100,7 +94,7 @@ class Statements(ServerConnection):
         return int(self.run("select (extract(epoch from clock_timestamp()) * 1000000)::bigint")[0][0])
 
 
-class Direct(Statements):
+class Direct(ServerConnection):
     """Sends each statement as it comes."""
 
     def __init__(self, connection: PgConnection) -> None:

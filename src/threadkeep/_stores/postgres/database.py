@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from threadkeep._base.checks import needs
 from threadkeep._base.concurrency import fork_safe_lock
 from threadkeep._stores.sql.database import Connection
+from threadkeep._stores.sql.schema import OWNER_TABLES
 from threadkeep.errors import StoreError
 
 with needs("postgres"):
@@ -15,23 +16,18 @@ with needs("postgres"):
     from psycopg_pool import PoolClosed, PoolTimeout
 
     from threadkeep._stores.postgres.pipeline import InDoubtError, Pipeline
-    from threadkeep._stores.postgres.pool import Pool
-    from threadkeep._stores.postgres.url import parse
+    from threadkeep._stores.postgres.pool import Pool, parse
 
 _UNREACHABLE = "Check that the server is running, and the address, user and password. Then try again."
 _REMEDIES = {
     "25006": "It is read-only: connect to the primary, as a role that may write.",
     "3F000": "Create the schema that search_path names.",
     "40P01": "Nothing was changed: try again.",
-    "42501": "Grant the role the privileges that docs/postgresql.md lists.",
+    "42501": "Grant the role the privileges that docs/stores.md lists.",
     "53100": "The server's disk is full: free some space and try again.",
     "55P03": "Another transaction has held the lock too long, and nothing was changed: try again.",
     "57014": "Nothing was changed: try again, or raise statement_timeout.",
 }
-_ERASED_FROM = (
-    "tk_owners, tk_sessions, tk_entries, tk_terms, tk_summaries, tk_facts, tk_fact_sources, tk_blobs, tk_vectors, "
-    "tk_texts, tk_aliases, tk_quotes"
-)
 _FAULTS = """select format('The index %s is not valid. Run REINDEX on it.', indexrelid::regclass)
         from pg_index join pg_class on oid = indrelid
         where not indisvalid and starts_with(relname, 'tk_') and pg_table_is_visible(oid)
@@ -117,19 +113,13 @@ class Postgres:
                 "Add them again, with key= if they had one."
             )
 
-    def scrub(self) -> None:
-        """Free deleted rows for reuse. Nobody waits for it, and a table that is being vacuumed is passed over."""
+    def scrub(self, *, defer: bool = False) -> None:
+        """Free deleted rows for reuse. Nobody waits for it, and a table that is being vacuumed is skipped."""
         self.save()
         with self.reading() as db:
-            db.run(f"vacuum (skip_locked, truncate false, index_cleanup true) {_ERASED_FROM}")
-
-    def defer_scrub(self) -> None:
-        self.scrub()
+            db.run(f"vacuum (skip_locked, truncate false, index_cleanup true) {', '.join(OWNER_TABLES)}")
 
     def deferred_scrub(self) -> None:
-        """Nothing is ever deferred."""
-
-    def finish_scrub(self) -> None:
         """Nothing is ever deferred."""
 
     def verify(self) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import psycopg
 
-from threadkeep._stores.postgres.connection import PgConnection, Statement, Statements, can_defer
+from threadkeep._stores.postgres.connection import PgConnection, ServerConnection, Statement, can_defer
 from threadkeep._stores.postgres.pool import Pool
 from threadkeep._stores.postgres.setup import STORE_LOCK
 
@@ -23,7 +23,7 @@ class InDoubtError(Exception):
     """The connection ended between sending a commit and hearing the answer."""
 
 
-class Pipeline(Statements):
+class Pipeline(ServerConnection):
     """A `Connection` that borrows from the pool at its first statement, until `release`.
 
     In a transaction, changes are deferred and sent with the next query or the commit. A broken connection

@@ -12,15 +12,28 @@ Counter = Literal["entries", "rows"]
 _MOST_PARAMETERS = 2000
 
 
-class Connection(Protocol):
-    """Runs SQL. Statements use `?` for their parameters."""
+class Connection(ABC):
+    """Runs SQL. Statements use `?` for their parameters. An engine provides `run`, and may override the rest."""
 
+    is_server = False
+
+    @abstractmethod
     def run(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]: ...
 
-    def run_many(self, sql: str, parameters: Iterable[Sequence[Any]]) -> None: ...
+    def run_many(self, sql: str, parameters: Iterable[Sequence[Any]]) -> None:
+        for each in parameters:
+            self.run(sql, each)
 
     def next_ids(self, counter: Counter, amount: int) -> Sequence[int]:
         """Ascending numbers that the counter has never given out."""
+        [(last,)] = self.run(
+            "update tk_counters set value = value + ? where name = ? returning value", (amount, counter)
+        )
+        return range(last - amount + 1, last + 1)
+
+    def now(self) -> int:
+        """The time in microseconds, by the one clock that all users of the store share."""
+        return now_micros()
 
 
 class DeferredScrub(NamedTuple):
@@ -47,17 +60,11 @@ class Database(Protocol):
     def save(self) -> None:
         """Make every commit so far survive a power cut."""
 
-    def scrub(self) -> None:
-        """Remove what deleted rows left in the files, as far as the engine allows."""
-
-    def defer_scrub(self) -> None:
-        """Do the part of `scrub` that keeps nobody waiting, and leave the rest to `finish_scrub`."""
+    def scrub(self, *, defer: bool = False) -> None:
+        """Remove what deleted rows left in the files. With `defer`, leave the part that makes others wait."""
 
     def deferred_scrub(self) -> DeferredScrub | None:
-        """What `finish_scrub` has to do, if anything."""
-
-    def finish_scrub(self) -> None:
-        """Do what any process has deferred."""
+        """What any process has left for the next `scrub`, if anything."""
 
     def verify(self) -> list[str]:
         """The faults that the engine finds in its own files."""
@@ -70,23 +77,9 @@ def chunks(ids: Sequence[int]) -> Iterable[Sequence[int]]:
     return (ids[start : start + _MOST_PARAMETERS] for start in range(0, len(ids), _MOST_PARAMETERS))
 
 
-def run_for_ids(db: Connection, sql: str, owner: int, ids: Sequence[int]) -> list[Any]:
-    """Run `sql` for any number of ids. Its one `?` is for the owner, and a later `{}` is for the list of ids."""
-    found = []
+def run_for_ids(db: Connection, sql: str, owner: int | None, ids: Sequence[int]) -> list[Any]:
+    """Run `sql` for any number of ids. It has a `?` for the owner, if there is one, and then `{}` for the ids."""
+    found, first = [], () if owner is None else (owner,)
     for chunk in chunks(ids):
-        placeholders = ",".join("?" * len(chunk))
-        found += db.run(sql.format(placeholders), (owner, *chunk))
+        found += db.run(sql.format(",".join("?" * len(chunk))), (*first, *chunk))
     return found
-
-
-class ServerConnection(ABC):
-    """The base of PostgreSQL connections, so that code can recognise one without importing the driver."""
-
-    @abstractmethod
-    def now(self) -> int:
-        """The server's time, in microseconds."""
-
-
-def clock(db: Connection) -> int:
-    """The time in microseconds, by the one clock that all users of the store share."""
-    return db.now() if isinstance(db, ServerConnection) else now_micros()

@@ -2,18 +2,14 @@
 
 from collections.abc import Callable, Sequence
 
+from threadkeep._base.filters import is_selected
 from threadkeep._base.json import to_text
 from threadkeep._base.types import END, Address, Row
 from threadkeep._stores.sql import quotes, residue, terms, tombstones, vectors
 from threadkeep._stores.sql.database import run_for_ids
 from threadkeep._stores.sql.rows import optional_text
+from threadkeep._stores.sql.schema import ENTRY_TABLES, OWNER_TABLES, SESSION_TABLES
 from threadkeep._stores.sql.writer import Writer
-
-_ENTRY_TABLES = ("tk_entries", "tk_texts", "tk_aliases", "tk_quotes")
-_SESSION_TABLES = (*_ENTRY_TABLES, "tk_summaries", "tk_blobs", "tk_sessions")
-
-
-_TO_A_REPLY = 8  # How far past an erased question its reply is looked for.
 
 
 class Eraser:
@@ -28,7 +24,7 @@ class Eraser:
         self._derived_removed: set[int] = set()
 
     def prepare(self, ids: Sequence[int]) -> None:
-        """Remove at once what derives from entries of many sessions, since a block of the word index spans them."""
+        """Remove the derived data of entries from several sessions in one pass over the word index."""
         self._remove_derived(ids)
         self._derived_removed = set(ids)
 
@@ -41,10 +37,10 @@ class Eraser:
         if not ids:
             return 0
         writer, first = self._writer, min(ids)
-        self._leave_tombstones(ids)
-        writer.hand_on_branches(ids)
+        tombstones.leave(writer, ids)
+        writer.move_branch_starts(ids)
         quotes.sources_erased(self._db, ids)
-        for table in _ENTRY_TABLES:
+        for table in ENTRY_TABLES:
             run_for_ids(self._db, f"delete from {table} where owner = ? and id in ({{}})", writer.state.owner_pk, ids)
         self.renumber(first)
         writer.drop_summaries(first)
@@ -55,7 +51,7 @@ class Eraser:
     def blobs(self) -> None:
         """Erase what adapters keep with the session."""
         self._db.run("delete from tk_blobs where owner = ? and session = ?", self._writer.session_key)
-        self._finish()
+        self.finish()
 
     def messages(self) -> int:
         """Erase all that the session holds. Its metadata stays, and its space, for the next message."""
@@ -93,10 +89,10 @@ class Eraser:
             join tk_sessions s on s.owner = e.owner and s.session = e.session
             where e.owner = ? and e.at < ? order by e.id"""
         found = self._db.run(sql, (writer.state.owner_pk, at))
-        self.prepare([entry for entry, stored in found if space in (None, optional_text(stored))])
+        self.prepare([entry for entry, stored in found if is_selected(optional_text(stored), only=space)])
         erased = 0
         for info in writer.sessions():
-            if space in (None, info.space):
+            if is_selected(info.space, only=space):
                 writer.move_to(Address(user, info.id))
                 erased += self.older_than(at)
         terms.recount(writer)
@@ -108,7 +104,7 @@ class Eraser:
         run_for_ids(db, "delete from tk_fact_sources where owner = ? and fact in ({})", owner, ids)
         if erased:
             quotes.sources_erased(db, ids)
-            self._finish()
+            self.finish()
         return erased
 
     def owner(self) -> int:
@@ -117,21 +113,15 @@ class Eraser:
         owner = writer.state.owner_pk
         for (name,) in self._db.run("select name from tk_sessions where owner = ? and resent = 1", (owner,)):
             writer.move_to(Address(user, to_text(name)))
-            self._leave_tombstones(self._session_ids())
+            tombstones.leave(writer, self._session_ids())
         sql = "select id from tk_entries where owner = ? union all select id from tk_facts where owner = ?"
         quotes.sources_erased(self._db, [source for (source,) in self._db.run(sql, (owner, owner))])
-        return erase_owner(writer)
+        is_paused, erased = writer.state.is_paused, erase_owner(writer)
+        if is_paused:  # Erasing must not switch their memory back on.
+            writer.pause(True)
+        return erased
 
-    def _leave_tombstones(self, ids: Sequence[int]) -> None:
-        writer, gone = self._writer, set(ids)
-        if writer.state.is_resent and ids:
-            rows = writer.rows(after=min(ids) - 1, before=max(ids) + 1) + writer.rows(after=max(ids), limit=_TO_A_REPLY)
-            rows = [row for row in rows if row.message]
-            places = {place for place, row in enumerate(rows) if row.id in gone}
-            marks = tombstones.marks(writer.state.address, [row.message for row in rows], places)
-            tombstones.put(self._db, marks.values())
-
-    def give_session(self, user: str) -> None:
+    def move_session_to(self, user: str) -> None:
         """Make the current, anonymous session the user's. Both owners' locks must be held."""
         writer, ids = self._writer, self._session_ids()
         source = writer.state
@@ -139,9 +129,11 @@ class Eraser:
         writer.move_to(Address(user, source.address.session))
         writer.ensure_owner()
         owner = writer.state.owner_pk
-        for table in _SESSION_TABLES:
+        if writer.state.is_paused:
+            self._db.run("update tk_entries set searchable = 0 where owner = ?", (source.owner_pk,))
+        for table in SESSION_TABLES:
             self._db.run(f"update {table} set owner = ? where owner = ?", (owner, source.owner_pk))
-        for table in ("tk_terms", "tk_jobs", "tk_owners"):
+        for table in OWNER_TABLES:
             self._db.run(f"delete from {table} where owner = ?", (source.owner_pk,))
         if ids:  # These ids are older than some that the user's indexes have passed.
             terms.drop_from(writer, ids[0])
@@ -149,7 +141,7 @@ class Eraser:
             self._db.run("update tk_owners set newest = ? where owner = ? and newest < ?", (ids[-1], owner, ids[-1]))
             sql = "update tk_owners set embedded = ? where owner = ? and embedded >= ?"
             self._db.run(sql, (ids[0] - 1, owner, ids[0]))
-        self._finish()
+        self.finish()
 
     def _session_ids(self) -> list[int]:
         sql = "select id from tk_entries where owner = ? and session = ? order by id"
@@ -183,14 +175,14 @@ class Eraser:
         if not self._derived_removed.issuperset(ids):
             self._erase_derived(self._writer, ids)
 
-    def _finish(self) -> None:
-        """Tell caches and files of the change, and keep no trace of an owner who has nothing left."""
+    def finish(self) -> None:
+        """Invalidate caches, mark the files for rewriting, and delete the owner if nothing is left."""
         writer = self._writer
         owner, writer.erased = writer.state.owner_pk, True
         residue.note(self._db)
         writer.new_epoch()
         sql = "select 1 from tk_sessions where owner = ? union all select 1 from tk_facts where owner = ? limit 1"
-        if not self._db.run(sql, (owner, owner)):
+        if not (writer.state.is_paused or self._db.run(sql, (owner, owner))):
             erase_owner(writer)
 
 
@@ -216,9 +208,9 @@ def erase_owner(writer: Writer) -> int:
     if not state.owner_pk:
         return 0
     ids = [entry for (entry,) in db.run("select id from tk_entries where owner = ?", (state.owner_pk,))]
-    facts = db.run("delete from tk_facts where owner = ? returning id", (state.owner_pk,))
+    facts = db.run("select id from tk_facts where owner = ?", (state.owner_pk,))
     vectors.erase(db, state, ids)
-    for table in (*_SESSION_TABLES, "tk_fact_sources", "tk_terms", "tk_vectors", "tk_jobs", "tk_owners"):
+    for table in OWNER_TABLES:
         db.run(f"delete from {table} where owner = ?", (state.owner_pk,))
     writer.erased = True
     residue.note(db)

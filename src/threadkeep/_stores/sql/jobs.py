@@ -1,7 +1,7 @@
 """Leases, by which one worker at a time, in any process, does a piece of background work."""
 
 from threadkeep._base.types import OwnerState
-from threadkeep._stores.sql.database import Connection, Database, clock
+from threadkeep._stores.sql.database import Connection, Database
 from threadkeep._stores.sql.writer import stamp
 
 LEASE_SECONDS = 10.0
@@ -28,7 +28,7 @@ class Lease:
         """False if another worker holds it, or the owner is gone."""
         owner, session, holder = self._key
         with self._database.writing(self._lock) as db:
-            now = clock(db)
+            now = db.now()
             db.run(
                 """insert into tk_jobs (owner, session, holder, until)
                     select owner, ?, ?, ? from tk_owners where owner = ?
@@ -41,7 +41,7 @@ class Lease:
 
     def renew(self) -> None:
         with self._database.writing(self._lock) as db:
-            db.run(f"update tk_jobs set until = ? where {_MINE}", (_expiry(clock(db)), *self._key))
+            db.run(f"update tk_jobs set until = ? where {_MINE}", (_expiry(db.now()), *self._key))
 
     def held(self, db: Connection) -> bool:
         return bool(db.run(f"select 1 from tk_jobs where {_MINE}", self._key))

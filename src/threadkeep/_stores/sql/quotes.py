@@ -1,17 +1,16 @@
-"""Entries that hold the text of other entries or of facts, and so go when those do. They may be another owner's."""
+"""Entries that hold the text of other entries or of facts, and so are erased with them. They may be another owner's."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 
 from threadkeep._base.types import Address
-from threadkeep._stores.sql.database import Connection, chunks
+from threadkeep._stores.sql.database import Connection, run_for_ids
 from threadkeep._stores.sql.rows import read_owners
 
 
 def sources_erased(db: Connection, ids: Sequence[int]) -> None:
     """Mark the entries that quote these. The mark outlasts a crash, so the next erasure finishes the work."""
-    for some in chunks(ids):
-        db.run(f"update tk_quotes set source = 0 where source in ({','.join('?' * len(some))})", some)
+    run_for_ids(db, "update tk_quotes set source = 0 where source in ({})", None, ids)
 
 
 def spare(db: Connection, owner: int, session: int) -> None:

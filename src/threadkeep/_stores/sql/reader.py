@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any
 
+from threadkeep._base.facts import Remembered
 from threadkeep._base.json import decode, to_bytes, to_text
 from threadkeep._base.types import END, Branch, OwnerState, Row, Summary, from_micros
 from threadkeep._base.zones import AssumedZone
 from threadkeep._records import Fact, SessionInfo
 from threadkeep._stores import learned as details
-from threadkeep._stores.changes import Remembered
 from threadkeep._stores.sql.database import Connection, run_for_ids
 from threadkeep._stores.sql.rows import (
     COLUMNS,
@@ -43,7 +43,7 @@ class Reader:
         self.state = state
 
     def keep_to(self, branch: Branch) -> None:
-        """From now on, read only this branch of the session's talk. Pins and instructions hold for all branches."""
+        """From now on, read only this branch of the session. Pins and instructions hold for all branches."""
         if branch.first or branch.gaps:
             condition = "and id >= ?" + " and (id <= ? or id >= ?)" * len(branch.gaps)
             self._on_branch = condition, (branch.first, *chain.from_iterable(branch.gaps))
@@ -70,13 +70,13 @@ class Reader:
         return Branch(first, tuple(found))
 
     @property
-    def _talk(self) -> tuple[str, tuple[int, ...]]:
+    def _branch_condition(self) -> tuple[str, tuple[int, ...]]:
         """The condition for the entries of the session, or of one branch of it, and its parameters."""
         condition, parameters = self._on_branch
         return f"owner = ? and session = ? {condition}", (*self.session_key, *parameters)
 
-    def _in_talk(self, select: str, rest: str, *parameters: int) -> list[Any]:
-        condition, first = self._talk
+    def _select_on_branch(self, select: str, rest: str, *parameters: int) -> list[Any]:
+        condition, first = self._branch_condition
         return self.db.run(f"select {select} from tk_entries where {condition} and {rest}", (*first, *parameters))
 
     @property
@@ -89,12 +89,12 @@ class Reader:
         """Up to `limit` of the session's rows between two ids, oldest first. `newest` takes them from the end."""
         live = "" if superseded else "and superseded = 0"
         sql = f"id > ? and id < ? {live} order by id {'desc' if newest else ''} limit ?"
-        found = list(map(from_columns, self._in_talk(COLUMNS, sql, after, before, limit)))
+        found = list(map(from_columns, self._select_on_branch(COLUMNS, sql, after, before, limit)))
         return found[::-1] if newest else found
 
     def page_before(self, before: int, *, limit: int, most_bytes: int) -> list[Row]:
         """Up to `limit` live rows before an id, oldest first. It stops once they reach `most_bytes`."""
-        condition, first = self._talk
+        condition, first = self._branch_condition
         sql = f"""{SELECT} and id in (
             select id from (
                 select id, sum(size) over (order by id desc) - size as later from (
@@ -111,20 +111,20 @@ class Reader:
             after = rows[-1].id
 
     def last_question(self, before: int) -> list[Row]:
-        return list(map(from_columns, self._in_talk(COLUMNS, _LAST_QUESTION, before)))
+        return list(map(from_columns, self._select_on_branch(COLUMNS, _LAST_QUESTION, before)))
 
     def last_question_at(self, before: int) -> int | None:
         """The time of `last_question`, without reading its message."""
-        found = self._in_talk("at", _LAST_QUESTION, before)
+        found = self._select_on_branch("at", _LAST_QUESTION, before)
         return found[0][0] if found else None
 
     def last_reply(self, after: int, before: int) -> list[Row]:
         """The newest live assistant message between two ids, if there is one."""
-        found = self._in_talk(COLUMNS, f"{_REPLIES_BETWEEN} order by id desc limit 1", after, before)
+        found = self._select_on_branch(COLUMNS, f"{_REPLIES_BETWEEN} order by id desc limit 1", after, before)
         return list(map(from_columns, found))
 
     def count_replies(self, after: int, before: int) -> int:
-        count: int = self._in_talk("count(*)", _REPLIES_BETWEEN, after, before)[0][0]
+        count: int = self._select_on_branch("count(*)", _REPLIES_BETWEEN, after, before)[0][0]
         return count
 
     def pinned(self, limit: int) -> list[Row]:
@@ -151,7 +151,7 @@ class Reader:
         found = self._rows(f"{_IN_SESSION} and key_hash = ?", self.state.session_pk, key_hash(key))
         return sorted((row for row in found if row.key == key), key=lambda row: row.id)
 
-    def said_at(self, times: Sequence[int]) -> list[Row]:
+    def with_times(self, times: Sequence[int]) -> list[Row]:
         """The session's rows that have any of these times, superseded ones too."""
         sql = f"{SELECT} and session = {self.state.session_pk:d} and at in ({{}})"
         return list(map(from_columns, self._for_ids(sql, times)))
@@ -207,6 +207,10 @@ class Reader:
         sql = "select space from {} where owner = ? and space is not null"
         found = self.db.run(f"{sql.format('tk_sessions')} union {sql.format('tk_facts')}", (self.state.owner_pk,) * 2)
         return sorted(to_text(space) for (space,) in found)
+
+    def notes_after(self, after: int, limit: int) -> list[tuple[int, bytes]]:
+        sql = "select id, notes from tk_entries where owner = ? and id > ? and notes is not null order by id limit ?"
+        return [(entry, notes) for entry, notes in self.db.run(sql, (self.state.owner_pk, after, limit))]
 
     def metadata_after(self, after: int, limit: int) -> list[tuple[int, bytes | None]]:
         """The ids and the stored metadata of the owner's entries, in order."""

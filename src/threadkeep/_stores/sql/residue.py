@@ -5,7 +5,7 @@ It is kept in the file, so that it outlasts a crash and other processes see it.
 
 import secrets
 
-from threadkeep._stores.sql.database import Connection, DeferredScrub, ServerConnection
+from threadkeep._stores.sql.database import Connection, DeferredScrub
 from threadkeep._stores.sql.schema import put_setting, setting
 
 _RESIDUE, _DEFERRED = "residue", "residue_deferred"
@@ -13,7 +13,7 @@ _RESIDUE, _DEFERRED = "residue", "residue_deferred"
 
 def note(db: Connection) -> None:
     """Call it in the transaction that erases. A server keeps no such record, since its vacuum blocks nobody."""
-    if not isinstance(db, ServerConnection):
+    if not db.is_server:
         put_setting(db, _RESIDUE, secrets.token_hex(8))
 
 

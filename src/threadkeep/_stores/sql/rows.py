@@ -21,6 +21,7 @@ INSERT = f"insert into tk_entries ({COLUMNS}, owner, role, key_hash) values ({',
 SELECT = f"select {COLUMNS} from tk_entries where owner = ?"
 RECALLABLE = "searchable = 1 and superseded = 0 and role not in ('system', 'developer')"
 INSERT_TEXT = "insert into tk_texts (owner, id, utc_offset, metadata, message, notes) values (?, ?, ?, ?, ?, ?)"
+INSERT_QUOTE = "insert into tk_quotes (owner, id, place, source) values (?, ?, ?, ?)"
 # Like `SELECT`, but if an entry is in `tk_texts`, no column at or after its message is touched.
 SELECT_TEXT = """
     select e.id, e.session, e.at, case when t.id is null then e.utc_offset else t.utc_offset end,
@@ -65,7 +66,7 @@ def optional_bytes(text: str | None) -> bytes | None:
     return None if text is None else to_bytes(text)
 
 
-def read_owners(db: Connection, clauses: str, parameters: tuple[int, ...] = ()) -> list[Address]:
+def read_owners(db: Connection, clauses: str, parameters: tuple[int | str, ...] = ()) -> list[Address]:
     """The owners that `clauses` select and order, from `tk_owners o`."""
     found = db.run(
         f"""select o.user_name, s.name from tk_owners o
@@ -135,14 +136,8 @@ def to_text_columns(row: Row, owner: int) -> tuple[Any, ...] | None:
     message = {key: value for key, value in row.message.items() if key != "audio"}
     if parts:
         message["content"] = [part for part in parts if part["type"] == "text"]
-    return (
-        owner,
-        row.id,
-        row.utc_offset,
-        encode(row.metadata) if row.metadata else None,
-        encode(message),
-        encoded_notes(row),
-    )
+    metadata = encode(row.metadata) if row.metadata else None
+    return owner, row.id, row.utc_offset, metadata, encode(message), encoded_notes(row)
 
 
 def from_columns(columns: tuple[Any, ...]) -> Row:

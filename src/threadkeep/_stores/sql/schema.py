@@ -3,12 +3,19 @@
 from collections.abc import Mapping
 
 from threadkeep._base.json import to_text
+from threadkeep._base.messages import text_of
+from threadkeep._stores.notes import MEMORY_TOOLS, called_tool, quoted_ids
 from threadkeep._stores.sql.database import Connection
-from threadkeep._stores.sql.rows import SELECT, from_columns, key_hash
+from threadkeep._stores.sql.rows import INSERT_QUOTE, SELECT, encoded_notes, from_columns, key_hash
 from threadkeep.errors import StoreError
 
+ENTRY_TABLES = ("tk_entries", "tk_texts", "tk_aliases", "tk_quotes")
+SESSION_TABLES = (*ENTRY_TABLES, "tk_summaries", "tk_blobs", "tk_sessions")
+_INDEX_TABLES = ("tk_terms", "tk_readings", "tk_vectors")
+OWNER_TABLES = (*SESSION_TABLES, *_INDEX_TABLES, "tk_facts", "tk_fact_sources", "tk_jobs", "tk_owners")
+"""Every table with an `owner` column. Erasing an owner deletes from each, so list a new one here."""
+
 # Users' text is held as bytes, since SQL text cannot carry NUL or a lone surrogate.
-# A read-only SQLite store is not migrated. It reads the tables and columns that it lacks as defaults.
 MIGRATIONS: list[tuple[str, ...]] = [
     (
         "create table tk_settings (name text primary key, value text not null)",
@@ -101,6 +108,9 @@ MIGRATIONS: list[tuple[str, ...]] = [
             primary key (owner, id, place))""",
         "create index tk_quotes_source on tk_quotes (source)",
         "create table tk_tombstones (mark bigint primary key)",
+        """create table tk_readings (
+            owner bigint not null, model text not null, id bigint not null, sentences {bytes} not null,
+            primary key (owner, model, id))""",
     ),
 ]
 
@@ -124,6 +134,9 @@ def migrate(db: Connection, version: int, dialect: Mapping[str, str]) -> None:
                 db.run(statement)
     if version == 1:
         _give_results_their_role(db, dialect["message_holds"])
+    if version in (1, 2):
+        _link_tool_results(db, dialect["message_holds"])
+    # Version 1 had no hashes of keys, and version 2 did not fill them in.
     for owner, fact, key in db.run("select owner, id, key from tk_facts where key is not null and key_hash = 0"):
         db.run("update tk_facts set key_hash = ? where owner = ? and id = ?", (key_hash(to_text(key)), owner, fact))
     put_setting(db, "version", str(len(MIGRATIONS)))
@@ -135,6 +148,18 @@ def _give_results_their_role(db: Connection, message_holds: str) -> None:
     for owner, entry in db.run(sql, (b'"type":"tool_result"',)):
         if from_columns(db.run(f"{SELECT} and id = ?", (owner, entry))[0]).message.get("role") == "tool":
             db.run("update tk_entries set role = 'tool' where owner = ? and id = ?", (owner, entry))
+
+
+def _link_tool_results(db: Connection, message_holds: str) -> None:
+    """Before version 3, nothing recorded what a memory tool's result quotes, so erasure could not follow it."""
+    results = f"select owner, session, id from tk_entries where role = 'tool' and {message_holds}"
+    step = f"{SELECT} and session = ? and id <= ? and (id = ? or role = 'assistant') order by id desc limit 2"
+    for owner, session, entry in db.run(results, (rb"[{\"id\":",)):
+        row, *call = map(from_columns, db.run(step, (owner, session, entry, entry)))
+        if row.message and called_tool(row.message, call).endswith(MEMORY_TOOLS):
+            row.quotes = quoted_ids(text_of(row.message))
+            db.run("update tk_entries set notes = ? where owner = ? and id = ?", (encoded_notes(row), owner, entry))
+            db.run_many(INSERT_QUOTE, [(owner, entry, *each) for each in enumerate(row.quotes)])
 
 
 def setting(db: Connection, name: str) -> str | None:

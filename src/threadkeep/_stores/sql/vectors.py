@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Iterable, Sequence
 
 from threadkeep._base.types import END, Address, OwnerState
-from threadkeep._stores.sql.database import Connection, clock, run_for_ids
+from threadkeep._stores.sql.database import Connection, run_for_ids
 from threadkeep._stores.sql.rows import RECALLABLE, read_owners
 from threadkeep._stores.sql.schema import setting
 from threadkeep._stores.sql.writer import stamp
@@ -21,7 +21,7 @@ def model_setting(index: str) -> str:
     return _MODEL_PREFIX + index
 
 
-def enrol(db: Connection, index: str, model: str) -> None:
+def register_index(db: Connection, index: str, model: str) -> None:
     """Record the model of an index, unless it has one. From here on, erasures are queued for it."""
     sql = "insert into tk_settings (name, value) values (?, ?) on conflict do nothing"
     db.run_many(sql, [("id", secrets.token_hex(16)), (model_setting(index), model)])
@@ -38,7 +38,7 @@ def scope(db: Connection, address: Address) -> str:
     return hashlib.sha256((setting(db, "id") or "").encode() + address.owner_digest).hexdigest()
 
 
-def mark(db: Connection, state: OwnerState) -> int:
+def embedded_through(db: Connection, state: OwnerState) -> int:
     """The id up to which the owner's entries have been embedded."""
     found = db.run("select embedded from tk_owners where owner = ?", (state.owner_pk,))
     return found[0][0] if found else 0
@@ -50,26 +50,26 @@ def advance(db: Connection, state: OwnerState, old: int, new: int) -> None:
     db.run(sql, (new, state.owner_pk, state.epoch, old))
 
 
-def unmark_all(db: Connection) -> None:
+def reset_progress(db: Connection) -> None:
     db.run("update tk_owners set embedded = 0 where embedded > 0")
 
 
-def behind(db: Connection) -> list[Address]:
+def owners_behind(db: Connection) -> list[Address]:
     """The owners who have entries that are not yet embedded."""
     return read_owners(db, f"where o.embedded < o.newest {_LATEST_FIRST}", (END,))
 
 
-def recent(db: Connection, limit: int) -> list[Address]:
+def recent_owners(db: Connection, limit: int) -> list[Address]:
     return read_owners(db, _LATEST_FIRST, (limit,))
 
 
-def wanted(db: Connection, state: OwnerState, after: int, limit: int) -> list[int]:
+def embeddable(db: Connection, state: OwnerState, after: int, limit: int) -> list[int]:
     """The ids of entries to embed: those that are searchable, live and not instructions."""
     sql = f"select id from tk_entries where owner = ? and id > ? and {RECALLABLE} order by id limit ?"
     return [entry for (entry,) in db.run(sql, (state.owner_pk, after, limit))]
 
 
-def still_wanted(db: Connection, state: OwnerState, ids: Sequence[int]) -> set[int]:
+def still_embeddable(db: Connection, state: OwnerState, ids: Sequence[int]) -> set[int]:
     sql = f"select id from tk_entries where owner = ? and {RECALLABLE} and id in ({{}})"
     return {entry for (entry,) in run_for_ids(db, sql, state.owner_pk, ids)}
 
@@ -146,4 +146,4 @@ def pending_deletions(db: Connection, owner_scope: str) -> dict[str, list[int]]:
 def queued(db: Connection, index: str, limit: int) -> list[tuple[str, int]]:
     """Scopes and ids whose deletion is due."""
     sql = "select scope, id from tk_erasures where index_key = ? and due <= ? order by scope, id limit ?"
-    return db.run(sql, (index, clock(db), limit))
+    return db.run(sql, (index, db.now(), limit))

@@ -5,19 +5,23 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from threadkeep._base.facts import Learned
+from threadkeep._base.facts import Learned, Remembered
 from threadkeep._base.json import encode, to_bytes
 from threadkeep._base.messages import INSTRUCTION_ROLES
+from threadkeep._base.secrets import masked
+from threadkeep._base.tokens import log_tokens
 from threadkeep._base.types import END, Address, Mute, OwnerState, Row, Summary, digest, now_micros, to_micros
 from threadkeep._records import Fact
 from threadkeep._stores import learned as details
-from threadkeep._stores.changes import Appended, BlobsPut, Change, Described, Extracted, Remembered, Rewound
+from threadkeep._stores.changes import Appended, BlobsPut, Change, Described, Extracted, Paused, Rewound
 from threadkeep._stores.sql.database import Connection
 from threadkeep._stores.sql.reader import Reader
 from threadkeep._stores.sql.rows import (
     INSERT,
+    INSERT_QUOTE,
     INSERT_TEXT,
     aliases_of,
+    encoded_notes,
     key_hash,
     optional_bytes,
     read_state,
@@ -41,6 +45,7 @@ class Writer(Reader):
         self.changes: list[tuple[str, Change]] = []
         self.erased = False
         self.first_state = state
+        self.redacts = False  # Secrets are masked in the entries and facts that it stores.
         self.removed: dict[int, list[int]] = {}  # For each owner, the entries taken out of the word index.
 
     def move_to(self, address: Address, space: str | None = None) -> None:
@@ -49,6 +54,10 @@ class Writer(Reader):
 
     def append(self, rows: Sequence[Row]) -> None:
         """Add rows to the session, filling in their place in it and any missing ids."""
+        if self.redacts:
+            for row in rows:
+                row.redact()
+                row.tokens = row.tokens or log_tokens(row.message)
         self.ensure_session(rows[0].at)
         state = self.state
         ids = [row.id for row in rows] if rows[0].id else self.db.next_ids("entries", len(rows))
@@ -69,13 +78,12 @@ class Writer(Reader):
         if aliases := {(state.owner_pk, row.id, key_hash(alias)) for row in rows for alias in aliases_of(row)}:
             self.db.run_many("insert into tk_aliases (owner, id, alias) values (?, ?, ?)", sorted(aliases))
         if quotes := [(state.owner_pk, row.id, *each) for row in rows for each in enumerate(row.quotes)]:
-            self.db.run_many("insert into tk_quotes (owner, id, place, source) values (?, ?, ?, ?)", quotes)
+            self.db.run_many(INSERT_QUOTE, quotes)
         if not state.has_branches and any(row.follows is not None for row in rows):
             self.db.run("update tk_sessions set branched = 1 where owner = ? and session = ?", self.session_key)
             state = state._replace(has_branches=True)
-        sql = (
-            "update tk_sessions set messages = ?, tokens = ?, updated_at = ?, muted = ? where owner = ? and session = ?"
-        )
+        sql = """update tk_sessions set messages = ?, tokens = ?, updated_at = ?, muted = ?
+            where owner = ? and session = ?"""
         self.db.run(sql, (messages, tokens, rows[-1].at, int(muted), state.owner_pk, state.session_pk))
         newest, unindexed = max(state.newest, ids[-1]), state.unindexed + len(rows)
         sql = "update tk_owners set newest = ?, waiting = ? where owner = ?"
@@ -89,10 +97,26 @@ class Writer(Reader):
         self.db.run("update tk_sessions set muted = ? where owner = ? and session = ?", (int(muted), *self.session_key))
         self.state = self.state._replace(muted=muted)
 
-    def mark_resent(self) -> None:
-        self.db.run("update tk_sessions set resent = 1 where owner = ? and session = ?", self.session_key)
+    def pause(self, is_paused: bool) -> None:
+        self.ensure_owner()
+        self.db.run("update tk_owners set paused = ? where owner = ?", (int(is_paused), self.state.owner_pk))
+        self.state = self.state._replace(is_paused=is_paused)
+        self.note(Paused(is_paused))
 
-    def hand_on_branches(self, leaving: Sequence[int]) -> None:
+    def put_notes(self, row: Row) -> None:
+        """Store a row's `notes` again. No `Change` records this, so it sets `erased`."""
+        for table in ("tk_entries", "tk_texts"):
+            sql = f"update {table} set notes = ? where owner = ? and id = ?"
+            self.db.run(sql, (encoded_notes(row), self.state.owner_pk, row.id))
+        self.erased = True
+        self.new_epoch()
+
+    def mark_resent(self) -> None:
+        """Record that a client sends this session's history again, so that erasing in it leaves tombstones."""
+        if not self.state.is_resent:
+            self.db.run("update tk_sessions set resent = 1 where owner = ? and session = ?", self.session_key)
+
+    def move_branch_starts(self, leaving: Sequence[int]) -> None:
         """Before entries leave the session: a branch that starts at one of them then starts at the next that stays."""
         if not self.state.has_branches:
             return
@@ -118,7 +142,7 @@ class Writer(Reader):
     def supersede_after(self, entry: int, before: int = END) -> list[int]:
         """Mark the session's live entries between two ids as superseded, and return their ids."""
         if self.state.has_branches and before != END:
-            self.hand_on_branches([row.id for row in self.rows(after=entry, before=before)])
+            self.move_branch_starts([row.id for row in self.rows(after=entry, before=before)])
         found = self.db.run(
             """update tk_entries set superseded = 1
                 where owner = ? and session = ? and id > ? and id < ? and superseded = 0 returning id, tokens""",
@@ -159,6 +183,7 @@ class Writer(Reader):
         Unless it is superseded itself, it supersedes the fact that has the same key in the same space.
         """
         self.ensure_owner()
+        fact = replace(fact, text=masked(fact.text)) if self.redacts else fact
         fact = fact if fact.id else replace(fact, id=self.db.next_ids("entries", 1)[0])
         at, key = to_micros(fact.at), optional_bytes(fact.key)
         superseded_at = None if fact.superseded_at is None else to_micros(fact.superseded_at)
@@ -175,8 +200,9 @@ class Writer(Reader):
         text, space = to_bytes(fact.text), optional_bytes(fact.space)
         self.db.run(sql, (owner, fact.id, at, superseded_at, key, hashed, text, stored, space))
         fact = details.with_details(fact, learned)
+        sources = {*fact.sources, *(learned.context if learned else ())}
         sql = "insert into tk_fact_sources (owner, entry, fact) values (?, ?, ?)"
-        self.db.run_many(sql, [(owner, entry, fact.id) for entry in set(fact.sources)])
+        self.db.run_many(sql, [(owner, entry, fact.id) for entry in sources])
         self.new_revision()
         self.note(Remembered(fact, learned))
         return fact

@@ -11,8 +11,7 @@ from typing import Any, TypeVar
 from threadkeep._base.concurrency import fork_safe_lock
 from threadkeep._base.disk import sync_path
 from threadkeep._stores.sql import residue, schema
-from threadkeep._stores.sql.database import Connection, Counter, DeferredScrub
-from threadkeep._stores.sqlite.views import present_as
+from threadkeep._stores.sql.database import Connection, DeferredScrub
 from threadkeep.errors import StoreError
 
 R = TypeVar("R")
@@ -40,12 +39,11 @@ _REMEDIES = {
 }
 
 
-class _Connection:
+class _Connection(Connection):
     """A `Connection` over the standard library's driver."""
 
-    def __init__(self, raw: sqlite3.Connection) -> None:
-        self.raw = raw
-        self.unmigrated_version: int | None = None  # Of a read-only file that is read through views.
+    def __init__(self, target: str) -> None:
+        self.raw = sqlite3.connect(target, timeout=0, isolation_level=None, check_same_thread=False, uri=True)
 
     def run(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         """SQLite is told never to wait, so that `writing` can wait without keeping readers from the connection."""
@@ -59,13 +57,24 @@ class _Connection:
     def run_many(self, sql: str, parameters: Iterable[Sequence[Any]]) -> None:
         self.raw.executemany(sql, parameters)
 
-    def next_ids(self, counter: Counter, amount: int) -> Sequence[int]:
-        self.run("update tk_counters set value = value + ? where name = ?", (amount, counter))
-        last = self.run("select value from tk_counters where name = ?", (counter,))[0][0]
-        return range(last - amount + 1, last + 1)
+    def close(self) -> None:
+        self.raw.close()
 
 
-class _Borrowing:
+class _Copy(_Connection):
+    """A private copy of a read-only file, which can be migrated in its place. SQLite deletes it when it is closed."""
+
+    def __init__(self, original: _Connection) -> None:
+        super().__init__("")
+        self.original, self.data_version = original, original.run("pragma data_version")
+        original.raw.backup(self.raw)
+
+    def close(self) -> None:
+        super().close()
+        self.original.close()
+
+
+class _Borrowing(Connection):
     """A `Connection` that holds the real one for a statement at a time."""
 
     def __init__(self, database: "Sqlite") -> None:
@@ -74,14 +83,6 @@ class _Borrowing:
     def run(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         with self._borrowed() as db:
             return db.run(sql, parameters)
-
-    def run_many(self, sql: str, parameters: Iterable[Sequence[Any]]) -> None:
-        with self._borrowed() as db:
-            db.run_many(sql, parameters)
-
-    def next_ids(self, counter: Counter, amount: int) -> Sequence[int]:
-        with self._borrowed() as db:
-            return db.next_ids(counter, amount)
 
 
 class Sqlite:
@@ -102,6 +103,7 @@ class Sqlite:
         self._scrubbing = fork_safe_lock()
         with self._lock:
             self._connection()
+        self.is_read_only = read_only or not (self._path is None or os.access(self._path, os.W_OK))
 
     @contextmanager
     def reading(self) -> Iterator[_Connection]:
@@ -132,7 +134,7 @@ class Sqlite:
             db = self._connect()
             if self._path is None:
                 shared.raw.backup(db.raw)
-        with closing(db.raw):
+        with closing(db):
             try:
                 db.run("begin")
                 schema.stored_version(db)  # The first read fixes what the transaction sees.
@@ -153,14 +155,17 @@ class Sqlite:
             return [str(error)]
         return [f"SQLite finds a fault in {self._name}: {fault}. Restore a backup." for fault in faults]
 
-    def scrub(self) -> None:
+    def scrub(self, *, defer: bool = False) -> None:
+        if defer:
+            self._defer_scrub()
+            return
         with self._scrubbing:
             with self.reading() as db:
                 if (token := residue.latest(db)) is None:
                     return
             if self._path:
                 # Zeroing deleted rows is not enough: moving a row between pages leaves a copy behind.
-                with self._errors(), closing((own := self._connect()).raw):
+                with self._errors(), closing(self._connect()) as own:
                     own.run("vacuum")
         if not any(self._empty_log() for _ in _tries()):
             raise StoreError(
@@ -170,7 +175,7 @@ class Sqlite:
         with self.writing() as writer:
             residue.clear(writer, token)
 
-    def defer_scrub(self) -> None:
+    def _defer_scrub(self) -> None:
         with self.writing() as db:
             if (token := residue.latest(db)) is None:
                 return
@@ -178,14 +183,10 @@ class Sqlite:
         self._empty_log()  # The rows themselves are zeroed already. If a reader is in the way, the log can wait.
 
     def deferred_scrub(self) -> DeferredScrub | None:
-        if self._closed or self._read_only:
+        if self._closed or self.is_read_only:
             return None
         with self.reading() as db:
             return residue.deferred(db)
-
-    def finish_scrub(self) -> None:
-        if self.deferred_scrub():
-            self.scrub()
 
     def replace_file(self) -> None:
         """Start again with an empty database, for a cache that is damaged."""
@@ -233,14 +234,14 @@ class Sqlite:
         Before 3.51.3, SQLite can lose commits if a checkpoint overlaps another connection's write. So its automatic
         checkpoints are off, and this one runs while we hold the write lock.
         """
-        with self._transaction(), closing((own := self._connect()).raw):
+        with self._transaction(), closing(self._connect()) as own:
             [(is_busy, pages, copied)] = own.run("pragma wal_checkpoint(passive)")
         return not is_busy and pages == copied
 
     def _empty_log(self) -> bool:
         """False if a reader or another writer is in the way. The first write after a checkpoint restarts the log."""
         if self._log_bytes() > _EMPTY_LOG_BYTES and self._checkpoint():
-            with self._errors(), self._scrubbing, closing((own := self._connect()).raw):
+            with self._errors(), self._scrubbing, closing(self._connect()) as own:
                 own.run("pragma journal_size_limit = 0")
                 own.run("pragma user_version = 0")
         return self._log_bytes() <= _EMPTY_LOG_BYTES
@@ -254,7 +255,7 @@ class Sqlite:
     def _connection(self) -> _Connection:
         if self._closed:
             raise StoreError(f"Cannot use {self._name}: it is closed. Open a new Memory.")
-        if self._migrated_elsewhere():
+        if type(self._db) is _Copy and not (self._open_blocks or self._inherited()) and self._is_outdated(self._db):
             self._disconnect()
         if self._db is None:
             with self._errors():
@@ -265,19 +266,17 @@ class Sqlite:
             )
         return self._db
 
-    def _migrated_elsewhere(self) -> bool:
-        """Whether a process that can write has migrated the file, so that our views would hide what it stores."""
-        if self._db is None or self._db.unmigrated_version is None or self._open_blocks or self._inherited():
-            return False
+    def _is_outdated(self, copy: _Copy) -> bool:
+        """Whether another connection has written to the file since it was copied."""
         with self._errors():
-            return schema.stored_version(self._db) != self._db.unmigrated_version
+            return copy.original.run("pragma data_version") != copy.data_version
 
     def _inherited(self) -> bool:
         return self._path is not None and self._pid != os.getpid()
 
     def _disconnect(self) -> None:
         if self._db is not None and not self._inherited():
-            self._db.raw.close()
+            self._db.close()
             self._db = None
 
     def _disconnect_for_fork(self) -> None:
@@ -300,33 +299,31 @@ class Sqlite:
                 error.sqlite_errorcode = sqlite3.SQLITE_NOTADB
                 raise error
             target = file_uri(self._path.as_uri()) + ("?mode=ro" if self._read_only else "")
-        raw = sqlite3.connect(target, timeout=0, isolation_level=None, check_same_thread=False, uri=True)
-        db = _Connection(raw)
-        try:
-            self._prepare(db)
-        except BaseException:
-            raw.close()
-            raise
+        with ExitStack() as on_failure:
+            db = on_failure.enter_context(closing(_Connection(target)))
+            if not self._prepare(db):
+                db = on_failure.enter_context(closing(_Copy(db)))
+                self._migrate(db)
+                db.run("pragma query_only = on")
+            on_failure.pop_all()
         return db
 
-    def _prepare(self, db: _Connection) -> None:
+    def _prepare(self, db: _Connection) -> bool:
+        """Set the connection up, and migrate its file. False if that is due but the file is read-only."""
         version = self._version(db)
         db.run(f"pragma synchronous = {'full' if self._durable else 'normal'}")
         db.run("pragma fullfsync = on")  # For macOS, where a plain sync stops at the drive's cache.
         db.run("pragma secure_delete = on")
         db.run(f"pragma journal_size_limit = {_LOG_BYTES}")
         db.run("pragma wal_autocheckpoint = 0")
-        if version == len(schema.MIGRATIONS):
-            return
         try:
-            self._migrate(db)
+            if version < len(schema.MIGRATIONS):
+                self._migrate(db)
         except sqlite3.OperationalError as error:
             if version == 0 or _primary_code(error) != sqlite3.SQLITE_READONLY:
                 raise
-            with closing(sqlite3.connect(":memory:")) as empty:
-                schema.migrate(newest := _Connection(empty), 0, _DIALECT)
-                present_as(newest, db)
-            db.unmigrated_version = version
+            return False
+        return True
 
     def _migrate(self, db: _Connection) -> None:
         db.run("pragma journal_mode = wal")

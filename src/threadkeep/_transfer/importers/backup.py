@@ -4,9 +4,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import groupby
 
+from threadkeep._base.facts import Remembered
 from threadkeep._base.types import Address, Summary
 from threadkeep._engine.core import Core
-from threadkeep._stores.changes import Appended, BlobsPut, Change, Described, Extracted, Remembered
+from threadkeep._stores.changes import Appended, BlobsPut, Change, Described, Extracted, Paused
 from threadkeep._stores.lines import decode_line, from_line
 from threadkeep._stores.notes import IdMap
 from threadkeep._stores.provenance import source_ids
@@ -29,7 +30,7 @@ class Restorer:
     def __init__(self, core: Core, tally: Tally, user: str | None, session: str | None, space: str | None) -> None:
         self._core, self._tally, self._user, self._session, self._space = core, tally, user, session, space
         self._sources: dict[Address, Address] = {}
-        self._owner = Address(None)
+        self._owner, self._is_paused = Address(None), False
         self._copies: dict[str, SessionCopy] = {}
         self._facts: dict[int, Remembered] = {}  # By id in the file, where a later line replaces an earlier one.
 
@@ -50,6 +51,8 @@ class Restorer:
                     self._facts[change.fact.id] = change._replace(
                         fact=replace(change.fact, space=change.fact.space or self._space)
                     )
+                elif isinstance(change, Paused):
+                    self._is_paused = change.is_paused
                 elif final := _final_form(change, number, section.sessions[name]):
                     batch.append((name, final))
                     size += len(data)
@@ -58,7 +61,7 @@ class Restorer:
     def _begin(self, section: Section, source: Source) -> None:
         user = self._user or section.owner.user
         self._owner = Address(user) if user else Address(None, self._session or section.owner.session)
-        self._facts, self._copies, ids = {}, {}, IdMap()
+        self._facts, self._copies, self._is_paused, ids = {}, {}, False, IdMap()
         for name in filter(None, section.sessions):
             was, address = Address(section.owner.user, name), Address(user, self._session or name)
             space = section.sessions[name].space or self._space
@@ -73,7 +76,7 @@ class Restorer:
 
     def _write(self, batch: list[tuple[str, Change]], *, last: bool = False) -> None:
         """An owner's `last` batch takes the facts and the marks of what was read, so that neither is stored alone."""
-        if not batch and not (last and (self._facts or self._copies)):
+        if not batch and not (last and (self._facts or self._copies or self._is_paused)):
             return
         rewinds = any(isinstance(change, Appended) and change.rows[0].superseded for _, change in batch)
         with transaction(self._core, self._owner, rewinds=rewinds) as (writer, eraser):
@@ -101,6 +104,8 @@ class Restorer:
                     copy.rewind(writer, eraser)
             if last:
                 self._write_facts(writer)
+                if self._is_paused:
+                    writer.pause(True)
         batch.clear()
 
     def _write_facts(self, writer: Writer) -> None:

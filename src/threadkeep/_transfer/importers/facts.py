@@ -4,11 +4,10 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from threadkeep._base.facts import Learned
+from threadkeep._base.facts import Learned, Remembered
 from threadkeep._base.types import Row
-from threadkeep._engine.derived.facts.wording import Gist, gist, is_borne_out
+from threadkeep._facts.wording import Gist, bears_out, gist
 from threadkeep._records import Fact
-from threadkeep._stores.changes import Remembered
 from threadkeep._stores.provenance import traced
 from threadkeep._stores.sql.writer import Writer
 from threadkeep._transfer.reports import Tally
@@ -28,11 +27,11 @@ class FactImporter:
         for fact, learned in stored:
             if learned:
                 self._learned[gist(fact.text)].append(fact)
-        self._store_ids: dict[int | None, int] = {}  # Of learned facts, by their ids in the file.
+        self._store_ids: dict[int, int] = {}  # Of learned facts, by their ids in the file.
 
     def add(self, facts: Sequence[Remembered], rows: Mapping[int, Row]) -> None:
         """`rows` has the store's entries by their ids in the file."""
-        kept = traced(facts, rows, is_borne_out)
+        kept = traced(facts, rows, bears_out)
         place = f"user {self._writer.state.address.user!r}"
         self._tally.skip(place, "Learned facts whose quotes are in none of their messages.", len(facts) - len(kept))
         for fact, learned in kept:
@@ -74,10 +73,10 @@ class FactImporter:
             self._writer.put_fact(stored.fact, stored.learned._replace(evidence=evidence, expires_at=expires_at))
 
     def _learn(self, fact: Fact, learned: Learned) -> None:
-        earlier = self._writer.stored_fact(self._store_ids.get(learned.replaces, 0))
-        if earlier and not earlier.fact.superseded_at:  # The store had it from before the change.
-            self._writer.put_fact(replace(earlier.fact, superseded_at=fact.at), earlier.learned)
-        learned = learned._replace(replaces=earlier.fact.id if earlier else None)
+        learned = learned._replace(replaces=tuple(filter(None, map(self._store_ids.get, learned.replaces))))
+        for earlier in filter(None, map(self._writer.stored_fact, learned.replaces)):
+            if not earlier.fact.superseded_at:  # The store had it from before the change.
+                self._writer.put_fact(replace(earlier.fact, superseded_at=fact.at), earlier.learned)
         # With a key, it would supersede a fact from `remember`.
         self._store_ids[fact.id] = self._writer.put_fact(replace(fact, id=0, key=None), learned).id
         self._tally.facts += 1

@@ -9,12 +9,14 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from threadkeep._base.messages import INSTRUCTION_ROLES, Message, searchable_text
 from threadkeep._base.types import Address, OwnerState, Row, digest, now_micros
 from threadkeep._engine.core import Core
 from threadkeep._engine.session_log import count_tokens
+from threadkeep._recall.index.documents import recalled_words
 from threadkeep._stores.sql.reader import Reader
 from threadkeep._transfer.importers.target import is_elsewhere, transaction
 from threadkeep._transfer.readers.conversation import Conversation
@@ -53,25 +55,37 @@ class ForeignImporter:
     def __init__(
         self, core: Core, tally: Tally, origin: str, user: str | None, session: str | None, space: str | None
     ) -> None:
-        self._core, self._tally, self._user, self._session, self._space = core, tally, user, session, space
+        self._core, self._tally, self._user, self._session = core, tally, user, session
+        self._space = self._given_space = space
         self._origin = digest(origin).hex()[:8]
         self._copies: Counter[str] = Counter()
 
     def add(self, found: Conversation, format: str, place: str) -> None:
-        hashes = _prefix_hashes(found)
+        hashes, self._space = _prefix_hashes(found), self._given_space or found.space
         for row, prefix_hash in zip(found.rows, hashes, strict=True):
             row.key = f"{_KEY_PREFIX}{prefix_hash}" if found.stable_id else f"{_KEY_PREFIX}{prefix_hash}:{self._origin}"
         first = found.started or next((row.at for row in found.rows if row.at), None) or now_micros()
         for name in self._candidate_ids(found, hashes, format):
             address = Address(self._user or found.user, name)
+            if found.is_agents_log:  # A hook has chosen the space, and the folder may have gone since.
+                with self._core.store.reading(address) as reader:
+                    self._space = reader.state.space if reader.state.session_pk else self._space
             is_taken = address in self._tally.sessions and not found.stable_id
             if is_taken or is_elsewhere(self._core, address, self._space):
                 continue
             while True:
                 with self._core.store.reading(address) as reader:
                     state = reader.state
-                    diff = self._diff(found, hashes, _stored_entries(reader, hashes), named=name == found.name)
-                if diff is None or self._write(state, diff, found.rows[diff.present :], found.metadata, first):
+                    rows = _not_recorded(found, reader) if found.is_agents_log and state.session_pk else None
+                    stored = _stored_entries(reader, hashes) if rows is None else []
+                diff = (
+                    self._diff(found, hashes, stored, named=name == found.name)
+                    if rows is None
+                    else _Diff(len(hashes) - len(rows))
+                )
+                if diff is None or self._write(
+                    state, diff, found.rows[diff.present :] if rows is None else rows, found.metadata, first
+                ):
                     break
             if diff:
                 self._tally.sessions[address] = None
@@ -151,6 +165,31 @@ class ForeignImporter:
                 writer.describe(metadata | kept, first)
             writer.append(rows)
         return True
+
+
+def _not_recorded(found: Conversation, reader: Reader) -> list[Row] | None:
+    """The turns of a log that hooks did not record, and the last reply of any that they did. None if they have none."""
+    stored = [row for row in reader.all_rows() if row.message]
+    if all((row.key or "").startswith(_KEY_PREFIX) for row in stored):
+        return None
+
+    def said(row: Row) -> tuple[str, str]:  # A hook gets a message's blocks as one text.
+        return row.message["role"], "".join(recalled_words(row).text.split())
+
+    unmatched, new = Counter(map(said, stored)), list[Row]()
+    starts = [n for n, row in enumerate(found.rows) if n == 0 or row.message["role"] == "user"]
+    for turn in (found.rows[start:end] for start, end in pairwise([*starts, len(found.rows)])):
+        missing = []
+        for row in turn:
+            unmatched[said(row)] -= 1
+            if unmatched[said(row)] < 0:
+                missing.append(row)
+        ends_in_reply = turn[-1].message["role"] == "assistant" and not turn[-1].message.get("tool_calls")
+        if missing and missing[0] is turn[0]:
+            new += missing
+        elif missing and missing[-1] is turn[-1] and ends_in_reply:
+            new.append(turn[-1])
+    return new
 
 
 def _version(state: OwnerState) -> tuple[int, ...]:

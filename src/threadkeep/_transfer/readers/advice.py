@@ -8,8 +8,8 @@ from threadkeep._base.json import MAX_DEPTH
 from threadkeep._transfer.readers.lenient import objects, string
 
 KNOWN = (
-    "an export of ChatGPT, Claude, DeepSeek, LibreChat or mem0, OpenAI messages, fine-tuning JSONL, "
-    "a LangChain or LlamaIndex history, or ShareGPT"
+    "an export of ChatGPT, Claude, DeepSeek, LibreChat, Open WebUI or mem0, a log of Claude Code or Codex, "
+    "OpenAI messages, fine-tuning JSONL, a LangChain or LlamaIndex history, or ShareGPT"
 )
 
 _LIBRECHAT_TEXT = re.compile(rb'\W*(sender"?,"?text"?,"?isCreatedByUser|Conversation\W+conversationId: )')
@@ -30,6 +30,8 @@ def for_value(data: Any) -> str:
         return "It is a threadkeep export that was reformatted. Save it with one JSON object on each line."
     if keys & {"conversations_memory", "project_memories", "prompt_template"} or keys >= {"uuid", "email_address"}:
         return "It is a part of a Claude export that has no conversations. Import conversations.json, or its zip."
+    if keys >= {"parentUuid", "sessionId"} or keys >= {"type", "payload"} or "leafUuid" in keys:
+        return "It is from a coding agent's log that has no messages, or that no longer has one record to a line."
     if "export_files" in keys:
         return "It is the list of files in a ChatGPT export. Import the whole zip, or each conversations file."
     what = f"An object with the fields {short_repr(list(keys))}" if keys else short_repr(data)[:100]

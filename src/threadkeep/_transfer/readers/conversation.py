@@ -34,6 +34,8 @@ class Conversation:
     name: str | None = None
     stable_id: bool = False
     user: str | None = None
+    space: str | None = None
+    is_agents_log: bool = False  # A hook may have recorded some of its turns.
     started: int | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
     rows: list[Row] = field(default_factory=list)

@@ -25,13 +25,14 @@ _TOOLS = {
     "TOOL_FIND": "find",
 }
 _CITATION = re.compile(shown.CODE + r"|\[(citation|reference):(\d+)\]", re.DOTALL)
+_OF_OTHER_FORMATS = ("content", "tool_calls", "value", "data")
 
 
 def recognises(record: Record) -> bool:
     mapping = record.get("mapping")
     nodes = mapping.values() if isinstance(mapping, dict) else ()
     items = [inside(node, "message") for node in nodes] + listed(record, "messages")
-    return any(inside(item, "fragments") is not None and "content" not in item for item in items)
+    return any(inside(item, "fragments") is not None and not item.keys() & _OF_OTHER_FORMATS for item in items)
 
 
 def read(record: Record) -> Conversation:

@@ -1,13 +1,23 @@
 """Finding the conversations in a JSON file, and the format of each, by their content."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from functools import partial
 from typing import Any, NamedTuple
 
 from threadkeep._base.checks import short_repr
 from threadkeep._codecs.fields import Record, expect, part
-from threadkeep._transfer.readers import advice, claude, deepseek, librechat, lists, llamaindex, mem0
+from threadkeep._transfer.readers import (
+    advice,
+    agent_logs,
+    claude,
+    deepseek,
+    librechat,
+    lists,
+    llamaindex,
+    mem0,
+    open_webui,
+)
 from threadkeep._transfer.readers.chatgpt import tree as chatgpt
 from threadkeep._transfer.readers.conversation import Conversation
 from threadkeep._transfer.readers.json_stream import MAX_CHARACTERS, Scanner, Value
@@ -32,6 +42,9 @@ def contents(source: Source, advanced: Callable[[int], object]) -> Iterator[Foun
     with closing(source.pieces(100, lambda _: None)) as pieces:
         if fault := advice.for_opening(next(pieces, b"")):
             raise source.broken("line 1", fault)
+    if format := agent_logs.format_of(source):
+        yield Found(source.place("the conversation"), format, partial(agent_logs.read, format, source, advanced))
+        return
     number = 0
     for line, data in _group_messages(source, Scanner(source, advanced)):
         for format, read in _readers_for(data):
@@ -42,7 +55,7 @@ def contents(source: Source, advanced: Callable[[int], object]) -> Iterator[Foun
             yield Found(source.place(f"{noun} {number}{named} (line {line})"), format, read)
 
 
-def _group_messages(source: Source, values: Scanner) -> Iterator[tuple[int, Any]]:
+def _group_messages(source: Source, values: Iterable[Value]) -> Iterator[tuple[int, Any]]:
     """Values with their lines. Messages that follow one another, in an array or one to a line, become one list."""
     run: list[Value] = []
     size, has_message = 0, False
@@ -90,7 +103,9 @@ def _readers_for(data: Any, *, outermost: bool = True) -> list[tuple[str | None,
     if isinstance(data, dict):
         if deepseek.recognises(data):
             return [("deepseek", partial(deepseek.read, data))]
-        if "mapping" in data:
+        if open_webui.recognises(data):
+            return [("open-webui", partial(open_webui.read, data))]
+        if "mapping" in data and not _list_format(objects(data, "messages")):
             return [("chatgpt", partial(chatgpt.read, data))]
         if "chat_messages" in data:
             return [("claude", partial(claude.read, data))]

@@ -9,6 +9,7 @@ from threadkeep._codecs.fields import Record, part, records
 from threadkeep._transfer.readers import shown
 from threadkeep._transfer.readers.conversation import Conversation, active_branch, label, ordinal, time_in, within
 from threadkeep._transfer.readers.lenient import inside, listed, objects, string
+from threadkeep._transfer.readers.lists import message_format
 from threadkeep._transfer.readers.shown import link, mark, quoted, site
 from threadkeep._transfer.readers.steps import Steps
 from threadkeep.errors import InputError
@@ -27,7 +28,7 @@ _MEDIA = {"image_file": "image", "image_url": "image", "video_url": "video", "in
 
 def recognises(record: Record) -> bool:
     items = objects(record, "messagesTree", "messages")
-    return any("isCreatedByUser" in item and "role" not in item for item in items)
+    return any("isCreatedByUser" in item and not message_format(item) for item in items)
 
 
 def read(record: Record) -> Conversation:

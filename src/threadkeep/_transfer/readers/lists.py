@@ -27,6 +27,12 @@ def message_format(item: object) -> str | None:
     """The format that `item` is one message of, if any."""
     if not isinstance(item, dict) or any(isinstance(item.get(key), list) for key in LIST_FIELDS):
         return None
+    if item.keys() >= {"role", "content"} and str(item.get("type")).lower() not in (
+        "chat",
+        "generic",
+        "chatmessagechunk",
+    ):
+        return "openai"
     if "from" in item and "value" in item:
         return "sharegpt"
     if "type" in item and item.keys() & {"data", "content", "text", "kwargs"}:

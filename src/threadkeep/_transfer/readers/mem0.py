@@ -30,7 +30,15 @@ class ForeignFact:
 
 
 def is_memory(item: Any) -> bool:
-    if not isinstance(item, dict) or item.keys() & {"content", "messages", "conversations", "mapping"}:
+    if not isinstance(item, dict) or item.keys() & {
+        "content",
+        "tool_calls",
+        "from",
+        "data",
+        "messages",
+        "conversations",
+        "mapping",
+    }:
         return False
     return "memory" in item and bool(item.keys() & {"id", "user_id", "hash", "created_at"})
 

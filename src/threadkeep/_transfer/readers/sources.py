@@ -1,5 +1,6 @@
 """The file to import, or the members of a zip archive that hold its conversations."""
 
+import io
 import re
 import shutil
 import tempfile
@@ -11,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from threadkeep._base.checks import needs
 from threadkeep.errors import InputError
 
 MAX_EXPANSION = 200
@@ -22,6 +24,7 @@ MAX_LEVELS = 3
 MAX_INNER_ARCHIVES = 200
 
 _ANY_EXPANSION_UP_TO = 100 * 2**20
+_ZSTANDARD = b"\x28\xb5\x2f\xfd"
 _ZIP = re.compile(r"(^|/)[^./][^/]*\.zip$", re.IGNORECASE)
 _EXPORTED_ZIP = re.compile(r"(^|/)conversations[^/]*\.zip$", re.IGNORECASE)
 _EXPORTED = re.compile(r"(^|/)(conversations[-_\d]*|chat_sessions/[^./][^/]*)\.json$", re.IGNORECASE)
@@ -70,7 +73,11 @@ def sources(path: Path) -> Iterator[list[Source]]:
     if not regular:
         raise InputError(f"Cannot import {str(path)!r}: it is a folder or a pipe. Name a file.")
     with _reading(path), path.open("rb") as stream:
-        archive = zipfile.ZipFile(path) if stream.read(2) == b"PK" else None
+        opening = stream.read(len(_ZSTANDARD))
+        archive = zipfile.ZipFile(path) if opening.startswith(b"PK") else None
+    if opening == _ZSTANDARD:
+        yield [_zstandard_source(path, size)]
+        return
     if archive is None:
         yield [Source(path, "", size, lambda: path.open("rb"))]
         return
@@ -79,6 +86,20 @@ def sources(path: Path) -> Iterator[list[Source]]:
         if not (found := unpacker.sources(archive, "", level=1, any_json=True)):
             raise unpacker.refusal("it holds no conversations.json, nor any other JSON file")
         yield found
+
+
+def _zstandard_source(path: Path, size: int) -> Source:
+    """Codex compresses its older logs. The size is found by reading it through."""
+    with needs("zstd"):
+        import zstandard
+    source, unpacked = Source(path, "", 0, lambda: io.BufferedReader(zstandard.open(path))), 0
+    try:
+        for piece in source.pieces(2**20, lambda _: None):
+            if (unpacked := unpacked + len(piece)) > max(_ANY_EXPANSION_UP_TO, MAX_EXPANSION * size):
+                raise source.broken("unpacked", f"it is more than {MAX_EXPANSION} times its size. Unpack it first")
+    except zstandard.ZstdError as error:
+        raise _unreadable(path, error) from error
+    return source._replace(size=unpacked)
 
 
 class _Unpacker:

@@ -37,7 +37,7 @@ def destination(target: Target, store_folder: Path | None) -> Iterator[IO[bytes]
             with path.open("wb") as stream, _spooled(stream) as file:
                 yield file
         else:
-            with _replacing(path.resolve()) as file:
+            with replacing(path.resolve()) as file:
                 yield file
     except OSError as error:
         raise InputError(
@@ -54,7 +54,7 @@ def _spooled(stream: IO[bytes]) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def _replacing(path: Path) -> Iterator[IO[bytes]]:
+def replacing(path: Path) -> Iterator[IO[bytes]]:
     database = path.with_name(path.name.removesuffix("-wal").removesuffix("-shm"))
     if database.is_file() and _is_database(database):
         raise InputError(f"{str(path)!r} is a database, which the export would destroy. Choose another name.")

@@ -8,11 +8,13 @@ from datetime import tzinfo
 from typing import Self
 
 from threadkeep._base import checks
+from threadkeep._base.facts import Remembered
+from threadkeep._base.filters import is_selected
 from threadkeep._base.types import Address, Row, Summary, to_micros
-from threadkeep._engine.derived.facts.wording import is_borne_out
+from threadkeep._facts.wording import bears_out
 from threadkeep._records import SessionInfo
 from threadkeep._stores import replay
-from threadkeep._stores.changes import Appended, Change, Described, Extracted, Remembered
+from threadkeep._stores.changes import Appended, Change, Described, Extracted, Paused
 from threadkeep._stores.notes import IdMap
 from threadkeep._stores.provenance import source_ids, traced
 from threadkeep._stores.sql.database import Connection
@@ -60,7 +62,7 @@ class Selection(Reader):
 
     def stored_facts(self, *, superseded: bool = False) -> list[Remembered]:
         facts = super().stored_facts(superseded=superseded)
-        return [stored for stored in facts if self._wanted.space in (None, stored.fact.space)]
+        return [stored for stored in facts if is_selected(stored.fact.space, only=self._wanted.space)]
 
     def owned(self, *, after: int, limit: int) -> list[Row]:
         if self._wanted.session:
@@ -75,7 +77,7 @@ class Selection(Reader):
         renumbered = _Renumbering()
         elsewhere: set[str] = set()
         for name, change in replay.dump(self):
-            if isinstance(change, Described) and wanted.space not in (None, change.space):
+            if isinstance(change, Described) and not is_selected(change.space, only=wanted.space):
                 elsewhere.add(name)
             is_learned = isinstance(change, Remembered) and change.learned
             if name in elsewhere or (wanted.session and name != wanted.session and not is_learned):
@@ -92,6 +94,9 @@ class Selection(Reader):
                         yield name, held_back.pop(name)
                     change = Appended([renumbered.entry(name, row)])
                     tally.messages += 1
+                case Paused():
+                    yield name, change
+                    continue
                 case Remembered():
                     facts.append(change)
                     continue
@@ -117,14 +122,14 @@ class Selection(Reader):
         if self._wanted.session:
             facts = [stored for stored in facts if not rows.keys().isdisjoint(stored.fact.sources)]
         # A fact is out of date even if the change was made outside the dates, or in another session.
-        kept = traced(facts, rows, is_borne_out, reinstate=not (self._wanted.dated or self._wanted.session))
+        kept = traced(facts, rows, bears_out, reinstate=not (self._wanted.dated or self._wanted.session))
         self._tally.skip(self._place, "Learned facts whose messages are not in the export.", len(facts) - len(kept))
-        ids: dict[int | None, int] = {}
+        ids: dict[int, int] = {}
         for fact, learned in kept:
             if not self._wanted.covers(to_micros(fact.at)):
                 self._tally.skip(self._place, "Facts outside the dates.")
                 continue
-            learned = learned and learned._replace(replaces=ids.get(learned.replaces))
+            learned = learned and learned._replace(replaces=tuple(ids[old] for old in learned.replaces if old in ids))
             ids[fact.id] = renumbered.next()
             self._tally.facts += 1
             yield Remembered(replace(fact, id=ids[fact.id]), learned)
@@ -134,7 +139,7 @@ class Selection(Reader):
         user, only = self.state.address
         infos = [self.info()] if only else self.sessions()
         for each in sorted(filter(None, infos), key=lambda each: (each.created_at, each.id)):
-            if self._wanted.space in (None, each.space):
+            if is_selected(each.space, only=self._wanted.space):
                 yield each, self._live(Reader(self.db, read_state(self.db, Address(user, each.id))))
 
     def _live(self, session: Reader) -> Iterator[Row]:

@@ -16,8 +16,9 @@ from threadkeep._codecs.langchain import unchanged_source
 from threadkeep._codecs.protocol import SourcedPrompt
 from threadkeep._context.options import PromptOptions
 from threadkeep._context.providers import PORTABLE
+from threadkeep._internal import internal, log_of
 from threadkeep._memory import Memory
-from threadkeep.adapters._memory import blocking
+from threadkeep.adapters._settings import blocking
 from threadkeep.adapters.langchain._convert import from_chat, from_row, to_row
 
 
@@ -33,7 +34,8 @@ class ChatMessageHistory(BaseChatMessageHistory):
 
     With `budget` or `max_messages`, `messages` is the recent turns that fit, after a system message with
     any facts and summary. It has no recall, because a history is read before the question is known.
-    `space` is the session's, and the facts of `shared` users follow the user's own.
+    `space` is the session's, and the facts of `shared` users follow the user's own. A `temporary` one reads no
+    memory and leaves none, and goes on only within this process.
     """
 
     def __init__(
@@ -46,10 +48,11 @@ class ChatMessageHistory(BaseChatMessageHistory):
         max_messages: int | None = None,
         space: str | None = None,
         shared: Sequence[str] | None = None,
+        temporary: bool = False,
     ) -> None:
-        self._session = blocking(memory).session(session, user, space=space)
+        self._session = internal(blocking(memory)).handle(session, user, space, temporary)
         self._shared = checked_shared(shared, user)
-        self._log = self._session._log
+        self._log = log_of(self._session)
         self._budget = checks.optional_number(budget, "budget")
         self._max_messages = checks.optional_number(max_messages, "max_messages", 1)
         self._view: _View | None = None
@@ -102,6 +105,7 @@ class ChatMessageHistory(BaseChatMessageHistory):
                 provider=PORTABLE,
                 count=self._log.count,
                 shared=self._shared,
+                is_recorded=True,
             )
             view = self._view = _View(version, self._log.sourced_prompt(options))
         return view

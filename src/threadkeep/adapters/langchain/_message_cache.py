@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from threadkeep._base.identity import fingerprint
 from threadkeep._base.json import clone
 from threadkeep._base.lazy import cached_property
+from threadkeep._base.secrets import redacted
 from threadkeep._base.types import Row, digest, now_micros
 from threadkeep._codecs.langchain import FORMAT
 from threadkeep._engine.session_log import LogReader
@@ -68,6 +69,8 @@ class CachedMessage:
 class MessageCache:
     """Every entry of a session, superseded ones too."""
 
+    redacts = is_temporary = False  # As the session's log is.
+
     def __init__(self) -> None:
         self._clear((0, 0))
 
@@ -116,6 +119,12 @@ class MessageCache:
         newest = self.by_text.get(text)
         return newest if newest and newest.equals(item) else None
 
+    def as_stored(self, item: Any) -> Any:
+        """A message or a dict as the log would have it, so that the two can be compared."""
+        if not self.redacts or self.find(item):
+            return item
+        return item.model_copy(update=redacted(item.__dict__)) if isinstance(item, BaseMessage) else redacted(item)
+
     def opening(self, items: Sequence[Any]) -> list[CachedMessage]:
         """The entries with which `items` begins, ids and all. What the last call matched is compared in bulk."""
         same = min(len(items), len(self._run))
@@ -141,6 +150,7 @@ class MessageCache:
 
         An item that is no message is left out, or with `strict` raises `InputError`.
         """
+        items = list(map(self.as_stored, items)) if self.redacts else items
         same, at = len(self.opening(items)), now_micros()
         rows, fingerprints = self._rows[:same], self._fingerprints[:same]
         for item in items[same:]:

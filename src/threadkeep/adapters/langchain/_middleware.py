@@ -14,23 +14,24 @@ from langgraph.config import get_config
 
 from threadkeep._async import AsyncMemory
 from threadkeep._base.concurrency import run_in_thread
+from threadkeep._internal import internal
 from threadkeep._memory import Memory
 from threadkeep._tools.arguments import TOOLS
 from threadkeep._tools.functions import as_function
-from threadkeep.adapters._memory import blocking
-from threadkeep.adapters._settings import PromptSettings, Reach
+from threadkeep.adapters._settings import PromptSettings, Reach, blocking
 from threadkeep.adapters.langchain._prompting import Prompter
-from threadkeep.adapters.langchain._threads import address_of, space_of, threads_of
+from threadkeep.adapters.langchain._threads import address_of, is_temporary, space_of, threads_of
 
 
 class MemoryMiddleware(AgentMiddleware[Any, Any]):
     """Stores an agent's messages and gives its model the best prompt that fits. The state is left whole.
 
-    The session is the run's `thread_id`. Its `user_id` and `space`, if any, are in its config or context.
+    The session is the run's `thread_id`. Its `user_id`, `space` and `temporary`, if any, are in its config or context.
 
     Args:
         budget: The most tokens for the prompt, system text and tools included.
         recall: The most tokens for recall; by default up to a third of the budget, and 2,000.
+        profile: The most tokens for the standing picture of facts.
         provider: Apply this provider's rules in place of the portable shape.
         memory_tools: Give the agent the memory tools, which reach the user of each run.
         max_hits: The most messages to recall.
@@ -45,6 +46,7 @@ class MemoryMiddleware(AgentMiddleware[Any, Any]):
         *,
         budget: int,
         recall: int | None = None,
+        profile: int | None = None,
         provider: str | None = None,
         memory_tools: bool = False,
         max_hits: int | None = None,
@@ -54,13 +56,15 @@ class MemoryMiddleware(AgentMiddleware[Any, Any]):
     ) -> None:
         self._memory = blocking(memory)
         self._prompter = Prompter(
-            threads_of(memory), PromptSettings(budget, recall, provider, max_hits, now), Reach(shared, where)
+            threads_of(memory), PromptSettings(budget, recall, provider, max_hits, now, profile), Reach(shared, where)
         )
         self.tools = [tool(as_function(name, self._run_tool)) for name in TOOLS] if memory_tools else []
-        self._memory._core.memory_tool_steps.expect_calls(each.name for each in self.tools)
+        internal(self._memory).core.memory_tool_steps.expect_calls(each.name for each in self.tools)
 
     def _run_tool(self, name: str, arguments: dict[str, Any]) -> str:
         config = get_config()
+        if is_temporary(config):
+            return "Error: This chat is temporary, so it has no memory. Go on without it."
         user, session = address_of(config)
         shared = self._prompter.reach.shared_for(config, user)
         tools = self._memory.tools(user=user, session=session, space=space_of(config), shared=shared)

@@ -34,7 +34,7 @@ class Prompter:
         log = self.threads.log_of(config).for_turn()
         settings = self.reach.applied(self.settings, config, log.address.user)
         schemas = [tool if isinstance(tool, dict) else convert_to_openai_tool(tool) for tool in tools]
-        with self.threads.holding(log.address) as cache:
+        with self.threads.holding(log) as cache:
             self._sync(log, cache, config, history)
             options = settings.options(str(system.text) if system else "", schemas, log.count)
             messages = _langchain_messages(log.prompt(options), cache)
@@ -44,19 +44,22 @@ class Prompter:
 
     def keep(self, config: Mapping[str, Any], history: Sequence[Any]) -> None:
         log = self.threads.log_of(config)
-        with self.threads.holding(log.address) as cache:
+        with self.threads.holding(log) as cache:
             self._sync(log, cache, config, history)
 
     def revise(self, config: Mapping[str, Any], history: Sequence[Any]) -> None:
         """Store the last turn's replies and results again, if they have been rewritten."""
         log = self.threads.log_of(config)
         turn = list(takewhile(lambda message: message.type != "human", reversed(history)))
-        with self.threads.holding(log.address) as cache:
+        with self.threads.holding(log) as cache:
             with log.reading() as reader:
                 cache.catch_up(reader)
-            rows = [found.row if (found := cache.find(message)) else to_row(message) for message in turn]
+            rows = [
+                found.row if (found := cache.find(message)) else to_row(message)
+                for message in map(cache.as_stored, turn)
+            ]
             if rewritten := cache.rewritten(turn, rows):
-                self.threads.sync.amend(log, rewritten)
+                self.threads.sync(log).amend(log, rewritten)
 
     def _sync(self, log: SessionLog, cache: MessageCache, config: Mapping[str, Any], history: Sequence[Any]) -> None:
         with log.reading() as reader:
@@ -69,8 +72,8 @@ class Prompter:
         resent = opens_the_log and getattr(history[0], "id", None) is not None
         partial = not (saved or resent)
         if partial and (rewritten := cache.rewritten(history, rows)):  # As by a middleware that redacts.
-            self.threads.sync.amend(log, rewritten)
-        with self.threads.sync.syncing(log, rows, fingerprints=fingerprints, partial=partial) as writer:
+            self.threads.sync(log).amend(log, rewritten)
+        with self.threads.sync(log).syncing(log, rows, fingerprints=fingerprints, partial=partial) as writer:
             cache.catch_up(writer)
 
 

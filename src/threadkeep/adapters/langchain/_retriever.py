@@ -13,9 +13,15 @@ from threadkeep._async import AsyncMemory
 from threadkeep._base import checks
 from threadkeep._base.concurrency import run_in_thread
 from threadkeep._base.filters import checked_period, checked_shared, checked_where
+from threadkeep._base.secrets import with_masks
+from threadkeep._base.types import Address
+from threadkeep._engine.session_log import SessionLog
+from threadkeep._internal import internal
 from threadkeep._memory import Memory
+from threadkeep._recall.excerpt import excerpt
+from threadkeep._recall.language.terms import terms
 from threadkeep._records import Fact, Hit
-from threadkeep.adapters._memory import blocking
+from threadkeep.adapters._settings import blocking
 from threadkeep.errors import InputError
 
 
@@ -28,6 +34,8 @@ class MemoryRetriever(BaseRetriever):
 
     With `facts`, up to `limit` of the user's matching facts come before the messages. Such a document's `id` is the
     fact's, and its metadata has `fact` (True), `speaker`, `at`, `quote` and `sources`. Filters do not apply to facts.
+
+    Documents are for a model, so secrets and dismissed words are masked, and there are none while the user has paused.
     """
 
     user: str | None = None
@@ -85,7 +93,10 @@ class MemoryRetriever(BaseRetriever):
         after: datetime | None = None,
         before: datetime | None = None,
     ) -> list[Document]:
-        most = self.limit if limit is None else limit
+        most, log = self.limit if limit is None else limit, self._log(self.user, self.session or "")
+        with log.reading() as reader:
+            if reader.state.is_paused:
+                return []
         hits = self._memory.search(
             query,
             user=self.user,
@@ -98,23 +109,36 @@ class MemoryRetriever(BaseRetriever):
             before=before or self.before,
         )
         facts = self._facts(query, self.user, most) if self.facts and self.user else []
-        return [_fact_document(fact) for fact in facts] + [_document(hit, self.user) for hit in hits]
+        documents = [_fact_document(fact, log) for fact in facts]
+        documents += [_document(hit, self._text(hit, query), self.user) for hit in hits]
+        return [each for each in documents if each.page_content.strip(" …")]
+
+    def _log(self, user: str | None, session: str) -> SessionLog:
+        return internal(self._memory).log(Address(user, session))
+
+    def _text(self, hit: Hit, query: str) -> str:
+        log = self._log(hit.user, hit.session)
+        with log.reading() as reader:
+            rows = list(reader.by_id([hit.id]).values())
+        text = log.texts_for_tools(rows, query).get(hit.id, "")
+        return with_masks(excerpt(text, dict.fromkeys(terms(query), 1.0), len(hit.text)) if hit.excerpt else text)
 
     def _facts(self, query: str, user: str, limit: int) -> list[Fact]:
         """The user's own come first."""
         info = self._memory.session(self.session, user, space=self.space).info() if self.session else None
         facts = self._memory.facts(user=user, query=query, limit=limit, space=info.space if info else self.space)
-        return (facts + self._memory._shared_facts(self.shared, query, limit))[:limit]
+        return (facts + internal(self._memory).shared_facts(self.shared, query, limit))[:limit]
 
 
-def _fact_document(fact: Fact) -> Document:
+def _fact_document(fact: Fact, log: SessionLog) -> Document:
     origin = {"speaker": fact.speaker, "at": fact.at.isoformat(), "quote": fact.quote, "sources": fact.sources}
-    return Document(fact.text, id=str(fact.id), metadata={"fact": True, **origin, **_source(fact.shared_by)})
+    text = with_masks(log.blanked(fact.text))
+    return Document(text, id=str(fact.id), metadata={"fact": True, **origin, **_source(fact.shared_by)})
 
 
-def _document(hit: Hit, user: str | None) -> Document:
+def _document(hit: Hit, text: str, user: str | None) -> Document:
     metadata = {"session": hit.session, "speaker": hit.speaker, "at": hit.at.isoformat(), "score": hit.score}
-    return Document(hit.text, id=str(hit.id), metadata=metadata | _source(None if hit.user == user else hit.user))
+    return Document(text, id=str(hit.id), metadata=metadata | _source(None if hit.user == user else hit.user))
 
 
 def _source(shared_by: str | None) -> dict[str, str]:

@@ -10,10 +10,11 @@ from threadkeep._base import checks
 from threadkeep._base.concurrency import ProcessLock
 from threadkeep._base.types import Address
 from threadkeep._engine.core import Core
-from threadkeep._engine.history_sync.sync import sync_of
+from threadkeep._engine.history_sync.sync import HistorySync, sync_of
 from threadkeep._engine.session_log import SessionLog
+from threadkeep._internal import internal, log_of
 from threadkeep._memory import Memory
-from threadkeep.adapters._memory import blocking, name_of
+from threadkeep.adapters._settings import blocking, name_of
 from threadkeep.adapters.langchain._message_cache import MessageCache
 from threadkeep.errors import InputError
 
@@ -22,10 +23,11 @@ _RUNTIME, _CHECKPOINTER = "__pregel_runtime", "__pregel_checkpointer"
 
 
 class ThreadId(str):
-    """A thread's id that knows its user and space, for the configs that LangGraph makes from the id alone."""
+    """A thread's id that knows where the thread is kept, for the configs that LangGraph makes from the id alone."""
 
     user: str | None = None
     space: str | None = None
+    temporary: bool = False
 
 
 class UserCheckpointer:
@@ -36,23 +38,29 @@ class Threads:
     """The threads of one `Memory`, with the caches that let a step read only what is new."""
 
     def __init__(self, memory: Memory) -> None:
-        self._memory, self.sync = memory, sync_of(memory._core)
-        self._cache = memory._core.store.caches.new(MessageCache, megabytes=128)
+        self._memory = memory
+        self._cache = internal(memory).core.store.caches.new(MessageCache, megabytes=128)
         self._turns: WeakValueDictionary[Address, ProcessLock] = WeakValueDictionary()
 
     def log(self, address: Address, space: str | None = None) -> SessionLog:
-        return SessionLog(self._memory._core, address, space)
+        return internal(self._memory).log(address, space)
 
     def log_of(self, config: Mapping[str, Any]) -> SessionLog:
         """The log of a run's thread, in the run's space."""
-        return self.log(address_of(config), space_of(config))
+        user, session = address_of(config)
+        return log_of(internal(self._memory).handle(session, user, space_of(config), is_temporary(config)))
+
+    def sync(self, log: SessionLog) -> HistorySync:
+        return sync_of(log.core)
 
     @contextmanager
-    def holding(self, address: Address) -> Iterator[MessageCache]:
+    def holding(self, log: SessionLog) -> Iterator[MessageCache]:
         """The thread's messages, for one caller at a time: LangGraph saves checkpoints while the next step runs."""
         with _threads_lock:
-            turn = self._turns.setdefault(address, ProcessLock())
-        with turn, self._cache.borrowing(address, address.session) as cache:
+            turn = self._turns.setdefault(log.address, ProcessLock())
+        key = (log.address.session, log.core.is_temporary)
+        with turn, self._cache.borrowing(log.address, key) as cache:
+            cache.redacts, cache.is_temporary = log.redacts, log.core.is_temporary
             yield cache
 
     def find(self, thread_id: object) -> Address | None:
@@ -78,7 +86,7 @@ _threads_lock = ProcessLock()
 def threads_of(memory: Memory | AsyncMemory) -> Threads:
     memory = blocking(memory)
     with _threads_lock:
-        return _threads.setdefault(memory._core, Threads(memory))
+        return _threads.setdefault(internal(memory).core, Threads(memory))
 
 
 def user_of(config: Mapping[str, Any]) -> str | None:
@@ -87,6 +95,10 @@ def user_of(config: Mapping[str, Any]) -> str | None:
 
 def space_of(config: Mapping[str, Any]) -> str | None:
     return _named(config, "space", "space")
+
+
+def is_temporary(config: Mapping[str, Any]) -> bool:
+    return (_named(config, "temporary", "temporary") or "false").lower() not in ("false", "0")
 
 
 def _named(config: Mapping[str, Any], key: str, on_thread_id: str) -> str | None:

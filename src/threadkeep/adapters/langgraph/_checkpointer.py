@@ -23,13 +23,14 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from threadkeep._async import AsyncMemory
 from threadkeep._base.checks import short_repr
 from threadkeep._base.concurrency import run_in_thread
+from threadkeep._base.filters import is_selected
 from threadkeep._base.types import Address, Row
 from threadkeep._engine.session_log import SessionLog
 from threadkeep._memory import Memory
-from threadkeep.adapters._memory import name_of
+from threadkeep.adapters._settings import name_of
 from threadkeep.adapters.langchain._message_cache import MessageCache
 from threadkeep.adapters.langchain._threads import UserCheckpointer, address_of, space_of, threads_of, user_of
-from threadkeep.adapters.langgraph._checkpoints import Checkpoints, config_of
+from threadkeep.adapters.langgraph._checkpoints import Checkpoints
 from threadkeep.adapters.langgraph._packing import KIND
 from threadkeep.errors import InputError
 
@@ -42,7 +43,7 @@ class Checkpointer(BaseCheckpointSaver[int], UserCheckpointer):
     """Saves a graph's state. Its `messages` go into the log, once each, and checkpoints refer to them.
 
     A thread is the session (`user_id`, `thread_id`) of the run's config, so users never share one. The config's
-    `space` at the thread's first run is its space for good.
+    `space` at the thread's first run is its space for good, and with `temporary` the thread is held in this process.
 
     Args:
         serde: Serialises the rest of the state. Messages are stored as any others are, so it cannot encrypt them.
@@ -56,7 +57,7 @@ class Checkpointer(BaseCheckpointSaver[int], UserCheckpointer):
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         """A thread that has messages and no checkpoint, as after a `forget`, is given one that holds them."""
         log, namespace, checkpoint = self._threads.log_of(config), _namespace(config), get_checkpoint_id(config)
-        with self._threads.holding(log.address) as cache:
+        with self._threads.holding(log) as cache:
             with log.reading() as reader:
                 found = Checkpoints(self.serde, reader, cache).get(namespace, checkpoint)
             if found or namespace or checkpoint or not reader.state.messages:
@@ -95,21 +96,21 @@ class Checkpointer(BaseCheckpointSaver[int], UserCheckpointer):
         log, namespace, parent = self._threads.log_of(config), _namespace(config), get_checkpoint_id(config)
         # A subgraph's messages join the log when they reach the graph above it.
         messages = checkpoint["channel_values"].get(_CHANNEL) if _CHANNEL in new_versions and not namespace else None
-        with self._threads.holding(log.address) as cache:
+        with self._threads.holding(log) as cache:
             rows, fingerprints = self._history(log, cache, messages)
-            with self._threads.sync.syncing(log, rows, fingerprints=fingerprints, late=True) as writer:
+            with self._threads.sync(log).syncing(log, rows, fingerprints=fingerprints, late=True) as writer:
                 checkpoints = Checkpoints(self.serde, writer, cache)
                 checkpoints.put(namespace, parent, checkpoint, get_serializable_checkpoint_metadata(config, metadata))
                 if rows and parent and parent != checkpoint["id"]:
                     checkpoints.repack(namespace, parent)
                 checkpoints.save(writer)
-        return config_of(writer.state, namespace, checkpoint["id"])
+        return checkpoints.config(namespace, checkpoint["id"])
 
     def put_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
         log = self._threads.log_of(config)
-        with self._threads.holding(log.address) as cache, log.writing() as writer:
+        with self._threads.holding(log) as cache, log.writing() as writer:
             checkpoints = Checkpoints(self.serde, writer, cache)
             checkpoints.put_writes(
                 _namespace(config), config["configurable"]["checkpoint_id"], writes, task_id, task_path
@@ -132,7 +133,7 @@ class Checkpointer(BaseCheckpointSaver[int], UserCheckpointer):
         if isinstance(thread_ids, str):
             raise InputError(f"thread_ids is {short_repr(thread_ids)}. Pass a list of ids.")
         for log in [self._log(found) for found in map(self._threads.find, thread_ids) if found]:
-            with self._threads.holding(log.address) as cache, log.editing() as writer:
+            with self._threads.holding(log) as cache, log.editing() as writer:
                 kept = list(Checkpoints(self.serde, writer, cache).latest()) if strategy == "keep_latest" else []
                 writer.clear_blobs()
                 if kept:
@@ -191,7 +192,7 @@ class Checkpointer(BaseCheckpointSaver[int], UserCheckpointer):
 
     @contextmanager
     def _reading(self, log: SessionLog) -> Iterator[Checkpoints]:
-        with self._threads.holding(log.address) as cache, log.reading() as reader:
+        with self._threads.holding(log) as cache, log.reading() as reader:
             yield Checkpoints(self.serde, reader, cache)
 
     def _history(self, log: SessionLog, cache: MessageCache, messages: object) -> tuple[Sequence[Row], Fingerprints]:
@@ -208,7 +209,7 @@ class Checkpointer(BaseCheckpointSaver[int], UserCheckpointer):
         if values.get("thread_id") is None:
             with self._log(Address(user_of(config))).reading() as reader:
                 infos, space = reader.sessions(), space_of(config)
-            logs = [self._log(Address(info.user, info.id)) for info in infos if space in (None, info.space)]
+            logs = [self._log(Address(info.user, info.id)) for info in infos if is_selected(info.space, only=space)]
         else:
             logs = [self._threads.log_of(config)]
         for log in logs:

@@ -9,20 +9,12 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.constants import START
 
 from threadkeep._base.json import dumps
-from threadkeep._base.types import OwnerState
 from threadkeep._engine.session_log import LogReader, LogWriter
 from threadkeep.adapters.langchain._message_cache import MessageCache
 from threadkeep.adapters.langchain._threads import ThreadId
 from threadkeep.adapters.langgraph._packing import KIND, Packer, blob
 
 _LAST = "\U0010ffff"  # After a prefix, it ends the range of names that have that prefix.
-
-
-def config_of(state: OwnerState, namespace: str, checkpoint: str) -> RunnableConfig:
-    thread = ThreadId(state.address.session)
-    thread.user, thread.space = state.address.user, state.space
-    place = {key: value for key, value in (("user_id", thread.user), ("space", thread.space)) if value is not None}
-    return {"configurable": {"thread_id": thread, "checkpoint_ns": namespace, "checkpoint_id": checkpoint} | place}
 
 
 def _checkpoint_name(namespace: str, checkpoint: str = "") -> str:
@@ -45,6 +37,15 @@ class Checkpoints:
 
     def __init__(self, serde: SerializerProtocol, reader: LogReader, cache: MessageCache) -> None:
         self._reader, self._packer = reader, Packer(serde, reader, cache)
+        self._is_temporary = cache.is_temporary
+
+    def config(self, namespace: str, checkpoint: str) -> RunnableConfig:
+        state = self._reader.state
+        thread = ThreadId(state.address.session)
+        thread.user, thread.space, thread.temporary = state.address.user, state.space, self._is_temporary
+        place = {"user_id": thread.user, "space": thread.space, "temporary": thread.temporary}
+        given = {key: value for key, value in place.items() if value}
+        return {"configurable": {"thread_id": thread, "checkpoint_ns": namespace, "checkpoint_id": checkpoint} | given}
 
     def records(self, namespace: str | None, checkpoint: str | None) -> list[dict[str, Any]]:
         """Checkpoints as they are stored, newest first: of one namespace or all, and with one id or any."""
@@ -57,12 +58,12 @@ class Checkpoints:
         """A checkpoint, or with no id the newest."""
         if not (saved := self._saved(namespace, checkpoint)):
             return None
-        record, state = saved.record, self._reader.state
+        record = saved.record
         return CheckpointTuple(
-            config_of(state, namespace, record["checkpoint"]["id"]),
+            self.config(namespace, record["checkpoint"]["id"]),
             record["checkpoint"],
             record["metadata"],
-            config_of(state, namespace, record["parent"]) if record["parent"] else None,
+            self.config(namespace, record["parent"]) if record["parent"] else None,
             [(task, channel, value) for _, task, _, channel, value in saved.writes],
         )
 
@@ -91,7 +92,7 @@ class Checkpoints:
         packer = self._packer
         values = {
             channel: packer.pack(value) if channel == START else packer.pack_channel(value)
-            for channel, value in checkpoint["channel_values"].items()
+            for channel, value in packer.as_stored(checkpoint["channel_values"]).items()
         }
         record = {"checkpoint": {**checkpoint, "channel_values": values}, "metadata": metadata}
         name = _checkpoint_name(namespace, checkpoint["id"])
@@ -106,7 +107,7 @@ class Checkpoints:
         kept = {write[2]: write for write in packer.loads(earlier)} if earlier else {}
         for n, (channel, value) in enumerate(writes):
             if (index := WRITES_IDX_MAP.get(channel, n)) < 0 or index not in kept:
-                kept[index] = [path, task, index, channel, packer.pack(value)]
+                kept[index] = [path, task, index, channel, packer.pack(packer.as_stored(value, channel))]
         packer.blobs[name] = packer.dumps(list(kept.values()))
 
     def repack(self, namespace: str, checkpoint: str) -> None:

@@ -25,6 +25,7 @@ def with_memory(
     budget: int,
     system: str | None = None,
     recall: int | None = None,
+    profile: int | None = None,
     provider: str | None = None,
     max_hits: int | None = None,
     now: datetime | Callable[[], datetime] | None = None,
@@ -33,13 +34,14 @@ def with_memory(
 ) -> Runnable[Sequence[Any], BaseMessage]:
     """A chat model that is given the state's messages, stores them and its reply, and sees the best prompt that fits.
 
-    The session is the run's `thread_id`. Its `user_id` and `space`, if any, are in its config or context.
+    The session is the run's `thread_id`. Its `user_id`, `space` and `temporary`, if any, are in its config or context.
 
     Args:
         model: A chat model. Bind its tools first, so that they are counted.
         budget: The most tokens for the prompt, system text and tools included.
         system: Text that opens the system message, and is not stored.
         recall: The most tokens for recall; by default up to a third of the budget, and 2,000.
+        profile: The most tokens for the standing picture of facts.
         provider: Apply this provider's rules in place of the portable shape.
         max_hits: The most messages to recall.
         now: What "yesterday" is relative to, or a function that gives that; by default the question's time.
@@ -47,7 +49,7 @@ def with_memory(
         where: Recall only messages whose metadata has these values. It may be such a function too.
     """
     prompter = Prompter(
-        threads_of(memory), PromptSettings(budget, recall, provider, max_hits, now), Reach(shared, where)
+        threads_of(memory), PromptSettings(budget, recall, provider, max_hits, now, profile), Reach(shared, where)
     )
     opening = None if system is None else SystemMessage(checks.text(system, "system"))
     tools = getattr(model, "kwargs", {}).get("tools", ())

@@ -11,9 +11,10 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.serde.base import SerializerProtocol
-from langgraph.types import Overwrite, Send
+from langgraph.types import Interrupt, Overwrite, Send
 
 from threadkeep._base.json import clone
+from threadkeep._base.secrets import redacted
 from threadkeep._engine.session_log import LogReader
 from threadkeep.adapters.langchain._message_cache import CachedMessage, MessageCache
 from threadkeep.errors import StoreError
@@ -46,6 +47,17 @@ class Packer:
     def loads(self, data: bytes) -> Any:
         kind, _, rest = data.partition(b"\0")
         return self._serde.loads_typed((kind.decode(), rest))
+
+    def as_stored(self, value: Any, field: str = "") -> Any:
+        """The value without its secrets, if the memory redacts. It does not look into the program's own classes."""
+        if not self._cache.redacts or _is_message(value):
+            return self._cache.as_stored(value)
+        if type(value) is dict:
+            return {key: self.as_stored(item, str(key)) for key, item in value.items()}
+        if isinstance(value, Interrupt):
+            value = copy(value)
+            value.value = self.as_stored(value.value)
+        return redacted(value, field) if type(value) in (str, int) else _mapped(value, self.as_stored)
 
     def pack(self, value: Any) -> Any:
         if _is_message(value):

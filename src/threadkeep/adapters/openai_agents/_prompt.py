@@ -10,6 +10,7 @@ from threadkeep._context.options import PromptOptions
 from threadkeep._engine.history_sync.responses import unsaved
 from threadkeep._engine.prompts import OvertakenError
 from threadkeep._engine.session_log import SessionLog
+from threadkeep._internal import log_of
 from threadkeep._memory import Memory
 from threadkeep.errors import BudgetError
 
@@ -24,7 +25,7 @@ def prompt_for(log: SessionLog, options: PromptOptions, given: list[Item], store
         return prompt
     # After a handoff's filter, or in an agent that runs as a tool, the log must not bring back what was withheld.
     with Memory(":memory:", tokenizer=options.count) as scratch:
-        alone = scratch.session("input")._log
+        alone = log_of(scratch.session("input"))
         alone.append(to_rows(given, now_micros()))
         return _from_log(alone, replace(options, anchor=None), None)
 

@@ -25,15 +25,14 @@ from agents.run import CallModelData, ModelInputData
 
 from threadkeep._async import AsyncMemory
 from threadkeep._base import checks
-from threadkeep._base.filters import checked_shared, checked_where
-from threadkeep._base.json import without_surrogates
-from threadkeep._base.types import END, Anchor, Row, now_micros
+from threadkeep._base.secrets import redacted
+from threadkeep._base.types import Anchor, Row, now_micros
 from threadkeep._codecs.responses.items import FORMAT, Item, by_model, checked_items, items_of, kind, to_rows
 from threadkeep._context.options import PromptOptions
 from threadkeep._context.providers import PORTABLE, in_format
+from threadkeep._internal import internal, log_of
 from threadkeep._memory import Memory
-from threadkeep.adapters._memory import blocking
-from threadkeep.adapters._settings import function_schema
+from threadkeep.adapters._settings import PromptSettings, Reach, blocking, function_schema
 from threadkeep.adapters.openai_agents._prompt import Prompt, prompt_for
 from threadkeep.errors import InputError
 
@@ -44,18 +43,24 @@ class MemorySession:
     """The conversation (`user`, `session`), as a session for `Runner`. Items come back as they went in.
 
     Alone, it gives the model the whole history. `run_config` adds the budget, the summary, facts and recall.
-    `space` is the session's, as for `Memory.session`.
+    `space` is the session's. A `temporary` one reads no memory and leaves none, and goes on only within this process.
     """
 
     session_settings: SessionSettings | None = None
 
     def __init__(
-        self, memory: Memory | AsyncMemory, session: str, *, user: str | None = None, space: str | None = None
+        self,
+        memory: Memory | AsyncMemory,
+        session: str,
+        *,
+        user: str | None = None,
+        space: str | None = None,
+        temporary: bool = False,
     ) -> None:
         self.session_id = session  # The SDK's name for it.
-        self._memory = blocking(memory)
-        self._session = self._memory.session(session, user, space=space)
-        self._log = self._session._log
+        self._memory, self._is_temporary = blocking(memory), temporary
+        self._session = internal(self._memory).handle(session, user, space, temporary)
+        self._log = log_of(self._session)
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
         """The session's items, or the newest `limit` of them, oldest first."""
@@ -79,7 +84,7 @@ class MemorySession:
         tools = self._memory.tools(
             user=self._session.user, session=self._session.id, space=self._log.space, shared=shared
         )
-        return [function_tool(function) for function in tools]
+        return [] if self._is_temporary else [function_tool(function) for function in tools]
 
     def run_config(
         self,
@@ -87,6 +92,7 @@ class MemorySession:
         *,
         budget: int,
         recall: int | None = None,
+        profile: int | None = None,
         shared: Sequence[str] | None = None,
         where: Mapping[str, Any] | None = None,
     ) -> RunConfig:
@@ -96,13 +102,15 @@ class MemorySession:
             base: Your own settings, which are copied. Its `call_model_input_filter` runs first.
             budget: The most tokens for instructions, tools and input. Leave room for the reply yourself.
             recall: The most tokens for recall; by default up to a third of the budget, and 2,000.
+            profile: The most tokens for the standing picture of facts.
             shared: Other users, such as a team, whose facts and messages in no space are read too.
             where: Recall only messages whose metadata has these values.
         """
         if not isinstance(base, RunConfig | None):
             raise InputError(f"base is {checks.short_repr(base)}. Pass a RunConfig, or leave it out.")
-        budget, recall = checks.number(budget, "budget"), checks.optional_number(recall, "recall")
-        others, labels = checked_shared(shared, self._session.user), checked_where(where)
+        settings = Reach(shared, where).applied(
+            PromptSettings(budget, recall, None, profile=profile), None, self._session.user
+        )
         config = RunConfig() if base is None else copy(base)
         earlier = config.call_model_input_filter
 
@@ -110,18 +118,8 @@ class MemorySession:
             data = earlier(call) if earlier else call.model_data
             data = await data if inspect.isawaitable(data) else data
             tools = await _schemas(call.agent, call.context)
-            options = PromptOptions(
-                budget=budget,
-                max_messages=END,
-                system=without_surrogates(data.instructions or ""),
-                tools=tools,
-                recall=recall,
-                provider=in_format(PORTABLE, "responses"),
-                format="responses",
-                count=self._log.count,
-                shared=others,
-                where=labels,
-            )
+            options = settings.options(data.instructions or "", tools or [], self._log.count)
+            options = replace(options, provider=in_format(PORTABLE, "responses"), format="responses")
             instructions, items = await self._log.in_order(partial(self._prompt, options, list(data.input)))
             if config.reasoning_item_id_policy == "omit":
                 for item in items:
@@ -137,7 +135,8 @@ class MemorySession:
         rows = self._log.read(limit=_HISTORY_ITEMS)
         stored = [item for row in rows for item in items_of(row)][-_HISTORY_ITEMS:]
         bound = replace(options, anchor=Anchor(rows[-1].id if rows else 0))
-        return prompt_for(self._log, bound, checked_items(given), stored)
+        items = checked_items(given)
+        return prompt_for(self._log, bound, redacted(items) if self._log.redacts else items, stored)
 
     def _items(self, limit: int | None) -> list[Item]:
         if limit is not None and limit <= 0:

@@ -12,12 +12,11 @@ from pydantic_ai.messages import ModelMessage
 from pydantic_ai.models import ModelRequestContext
 
 from threadkeep._async import AsyncMemory
+from threadkeep._internal import internal, log_of
 from threadkeep._memory import Memory
-from threadkeep.adapters._memory import blocking, name_of
-from threadkeep.adapters._settings import PromptSettings, Reach
+from threadkeep.adapters._settings import PromptSettings, Reach, blocking, name_of
 from threadkeep.adapters.pydantic_ai._convert import Dumped
-from threadkeep.adapters.pydantic_ai._prompt import budgeted
-from threadkeep.adapters.pydantic_ai._recorder import Recorder
+from threadkeep.adapters.pydantic_ai._prompt import Recorder, budgeted
 
 _Name = str | Callable[[RunContext[Any]], object] | None
 
@@ -30,6 +29,7 @@ class MemoryCapability(AbstractCapability[Any]):
         user: The user's id, or a function that gives it from the run's context.
         session: The session's id, or such a function; by default the run's `conversation_id`.
         recall: The most tokens for recall; by default up to a third of the budget, and 2,000.
+        profile: The most tokens for the standing picture of facts.
         provider: Apply this provider's rules in place of the portable shape.
         memory_tools: Give the agent the memory tools, which reach the user of each run.
         max_hits: The most messages to recall.
@@ -37,6 +37,7 @@ class MemoryCapability(AbstractCapability[Any]):
         space: The session's space, or a function that gives it from the run's context.
         shared: Other users, such as a team, who are read too, or such a function.
         where: Recall only messages whose metadata has these values. It may be such a function too.
+        temporary: Read no memory and leave none. It may be such a function too.
     """
 
     _recorder: Recorder  # Only the copy for a run has one.
@@ -49,6 +50,7 @@ class MemoryCapability(AbstractCapability[Any]):
         user: _Name = None,
         session: _Name = None,
         recall: int | None = None,
+        profile: int | None = None,
         provider: str | None = None,
         memory_tools: bool = False,
         max_hits: int | None = None,
@@ -56,14 +58,15 @@ class MemoryCapability(AbstractCapability[Any]):
         space: _Name = None,
         shared: Sequence[str] | Callable[[RunContext[Any]], Sequence[str] | None] | None = None,
         where: Mapping[str, Any] | Callable[[RunContext[Any]], Mapping[str, Any] | None] | None = None,
+        temporary: bool | Callable[[RunContext[Any]], bool] = False,
     ) -> None:
         super().__init__()
         self._memory = blocking(memory)
-        self._settings = PromptSettings(budget, recall, provider, max_hits, now)
+        self._settings = PromptSettings(budget, recall, provider, max_hits, now, profile)
         self._user = user if user is None or callable(user) else name_of(user, "user")
         self._session = session if session is None or callable(session) else name_of(session, "session")
         self._space = space if space is None or callable(space) else name_of(space, "space")
-        self._reach, self._has_tools = Reach(shared, where), memory_tools
+        self._reach, self._has_tools, self._temporary = Reach(shared, where), memory_tools, temporary
         self._toolset: FunctionToolset[Any] | None = None
         self._history: list[ModelMessage] = []
 
@@ -75,17 +78,19 @@ class MemoryCapability(AbstractCapability[Any]):
         user = self._user(ctx) if callable(self._user) else self._user
         named = self._session(ctx) if callable(self._session) else self._session
         space = self._space(ctx) if callable(self._space) else self._space
-        session = self._memory.session(
+        is_temporary = self._temporary(ctx) if callable(self._temporary) else self._temporary
+        session = internal(self._memory).handle(
             name_of(ctx.conversation_id if named is None else named, "session"),
             None if user is None else name_of(user, "user"),
-            space=None if space is None else name_of(space, "space"),
+            None if space is None else name_of(space, "space"),
+            is_temporary,
         )
         own = copy(self)
-        own._recorder, own._history = Recorder(session._log), []
+        own._recorder, own._history = Recorder(log_of(session)), []
         own._settings = self._reach.applied(self._settings, ctx, session.user)
-        if self._has_tools:
+        if self._has_tools and not is_temporary:
             tools = self._memory.tools(
-                user=session.user, session=session.id, space=session._log.space, shared=own._settings.shared
+                user=session.user, session=session.id, space=log_of(session).space, shared=own._settings.shared
             )
             own._toolset = FunctionToolset(list(tools))
         return own

@@ -12,6 +12,7 @@ from threadkeep._base.types import Row
 from threadkeep._codecs.fields import Record
 from threadkeep._codecs.protocol import SourcedPrompt
 from threadkeep._codecs.pydantic_ai.rows import as_text, is_speech, to_rows
+from threadkeep._engine.session_log import SessionLog
 
 
 @dataclass
@@ -32,12 +33,12 @@ class Layout:
     ending: list[Record]
 
     @classmethod
-    def of(cls, request: Sequence[Record], history: Sequence[Row]) -> "Layout | None":
+    def of(cls, request: Sequence[Record], history: Sequence[Row], log: SessionLog) -> "Layout | None":
         """None if the request withholds or rewrites some of the history."""
         wanted = [fingerprint(row.message) for row in history]
         layout = cls([], [], [])
         for piece in _pieces(request):
-            rows, place = to_rows(piece, 0), len(layout.said)
+            rows, place = log.as_stored(to_rows(piece, 0)), len(layout.said)
             if rows and place < len(wanted) and fingerprint(rows[0].message) == wanted[place]:
                 layout.said.append(Said(rows[0], wanted[place], layout.ending))
                 layout.ending = []

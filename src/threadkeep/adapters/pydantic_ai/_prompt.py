@@ -1,5 +1,6 @@
-"""The budgeted form of one model request."""
+"""One model request: the run's history is stored, and the request is given the budgeted prompt."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -7,6 +8,7 @@ from pydantic_ai.messages import InstructionPart, ModelMessage
 from pydantic_ai.models import ModelRequestContext, ModelRequestParameters
 from pydantic_ai.profiles import DEFAULT_PROMPTED_OUTPUT_TEMPLATE
 
+from threadkeep._base.identity import fingerprint
 from threadkeep._base.tokens import Count, message_tokens
 from threadkeep._base.types import Row
 from threadkeep._codecs.fields import Record
@@ -15,14 +17,39 @@ from threadkeep._codecs.pydantic_ai.codec import encode, joined
 from threadkeep._context.options import PromptOptions
 from threadkeep._context.providers import PORTABLE, PROVIDERS, Provider
 from threadkeep._engine.history_sync.align import kind_of
+from threadkeep._engine.history_sync.side_requests import has_reply
+from threadkeep._engine.history_sync.sync import sync_of
 from threadkeep._engine.session_log import SessionLog
+from threadkeep._internal import log_of
 from threadkeep._memory import Memory
 from threadkeep.adapters._settings import PromptSettings, function_schema
 from threadkeep.adapters.pydantic_ai._carried import Layout, Said, carried_tokens
 from threadkeep.adapters.pydantic_ai._convert import Dumped, loadable
-from threadkeep.adapters.pydantic_ai._recorder import Recorder
 
 _RESERVE_STEPS = 16  # The reserve grows in steps of the budget, since a shorter window may carry less.
+
+
+class Recorder:
+    """Keeps a session in step with one run's history."""
+
+    def __init__(self, log: SessionLog) -> None:
+        self.log = log.for_turn()
+        self._stored: list[bytes] = []
+        self._sync = sync_of(log.core)
+
+    def store(self, rows: Sequence[Row], *, resumes: bool = False) -> None:
+        """A history that has only grown is appended, so what others have written meanwhile stays.
+
+        With `resumes`, a reply to `rows` is under way, so they are no new question even if they hold no reply.
+        """
+        sent = [fingerprint(row.message) for row in self.log.as_stored(rows)]
+        if self._stored and sent[: len(self._stored)] == self._stored:
+            self.log.append(rows[len(self._stored) :])
+        elif rows:
+            is_new = not (resumes or has_reply([row.message for row in rows]))
+            with self._sync.syncing(self.log, rows, fingerprints=sent, partial=is_new, may_be_unrelated=True):
+                pass
+        self._stored = sent
 
 
 def budgeted(
@@ -34,13 +61,13 @@ def budgeted(
     whole = given if list(request.messages) == history else Dumped(history)
     stored = _ready_to_store(whole.rows, room, recorder.log.count)
     recorder.store(stored, resumes=request.messages[-1].kind == "response" or len(stored) < len(whole.rows))
-    if layout := Layout.of(given.records, stored):
+    if layout := Layout.of(given.records, stored, recorder.log):
         return _from_log(recorder.log, request, given, layout, settings)
     # The log must not bring back what another capability has withheld from this request.
     with Memory(":memory:", tokenizer=recorder.log.count) as scratch:
-        alone, rows = scratch.session("request")._log, _ready_to_store(given.rows, room, recorder.log.count)
-        alone.append([replace(row, id=0) for row in rows])
-        layout = Layout.of(given.records, rows)
+        alone, rows = log_of(scratch.session("request")), _ready_to_store(given.rows, room, recorder.log.count)
+        alone.append([replace(row, id=0) for row in recorder.log.as_stored(rows)])
+        layout = Layout.of(given.records, rows, recorder.log)
         assert layout is not None
         return _from_log(alone, request, given, layout, settings)
 

@@ -11,7 +11,7 @@ from threadkeep._base.types import Address
 from threadkeep._engine.derived.vectors import search
 from threadkeep._models.embeddings import encoder, local
 from threadkeep._models.embeddings.encoder import PROBE, Encoder
-from threadkeep._recall.meaning import MOST_SIMILAR
+from threadkeep._recall.similar import MOST_SIMILAR
 
 
 def opened(model):

@@ -9,7 +9,7 @@ from tests.support.embedders import Model, embedded, say, similar
 from tests.support.indexes import KINDS, Server, new_spec
 from threadkeep import Embedder, Memory, ModelError, StoreError
 from threadkeep._base.types import Address
-from threadkeep._indexes.spec import open_index
+from threadkeep._open import open_index
 from threadkeep._stores.sql import vectors as table
 
 

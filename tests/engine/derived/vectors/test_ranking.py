@@ -27,7 +27,7 @@ def test_a_reply_that_matches_by_meaning_beats_the_users_unrelated_news(memory):
     memory.session("monday", "zhao").add([user("我今天刚刚搬进了杭州西湖边的新家"), assistant("记得报税")])
     assert memory.flush()
     best = memory.search("taxes", user="zhao")[0]
-    assert (best.text, "nearest_meaning" in best.reasons) == ("记得报税", True)
+    assert (best.text, best.reasons["nearest"] > 0) == ("记得报税", True)
     assert sum(best.reasons.values()) == pytest.approx(math.log(best.score / (1 - best.score)), abs=0.02)
 
 
@@ -53,4 +53,4 @@ def test_a_question_that_is_stored_and_embedded_recalls_as_one_that_is_only_show
         chat.add(user(question))
         assert memory.flush()
         assert chat.context(budget=1000).recalled == shown
-        assert "paraphrase" in shown[0].reasons
+        assert (shown[0].text, shown[0].reasons["nearest"] > 0) == ("We adopted a beagle", True)

@@ -171,7 +171,7 @@ class Summaries(DerivedData):
             return reader.state, text, reader.rows(after=through, before=due.before, limit=limit) if current else []
 
     def _fold(self, previous: str, rows: Sequence[Row], cap: int) -> str:
-        chinese, text = in_chinese(rows, previous), transcript(rows, self._timezone)
+        chinese, text = in_chinese(rows, previous), self._store.masked(transcript(rows, self._timezone))
         while True:
             limit = self._input_tokens
             summary, room = previous, self._room(previous, cap, limit)

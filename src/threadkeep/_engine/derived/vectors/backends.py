@@ -10,17 +10,17 @@ import numpy as np
 
 from threadkeep._base.types import END, OwnerState, digest
 from threadkeep._indexes import pgvector
-from threadkeep._indexes.protocol import DimensionsError, VectorIndex, Vectors
-from threadkeep._indexes.stored import Block, Ids, Matrix, Page, nearest, pack, unpack
+from threadkeep._indexes.external import DimensionsError, ExternalIndex
+from threadkeep._indexes.stored import Block, Ids, Matrix, Vectors, nearest, pack, unpack
 from threadkeep._stores.sql import vectors as table
-from threadkeep._stores.sql.database import Connection, Database, ServerConnection, clock
+from threadkeep._stores.sql.database import Connection, Database
 from threadkeep._stores.store import Store
 from threadkeep.errors import StoreError
 
 Commit = Callable[[Connection], set[int]]
 """Ends a batch within a transaction, and gives the ids whose vectors may be kept."""
 
-Found = list[tuple[int, float]]
+Neighbours = list[tuple[int, float]]
 """Entry ids with their cosines, the nearest first."""
 
 _CACHE_MEGABYTES = 256
@@ -37,7 +37,7 @@ class Among(NamedTuple):
     others: int
 
 
-def _ask_server(search: Callable[[int, Ids | None], Found], limit: int, among: Among | None) -> Found:
+def _ask_server(search: Callable[[int, Ids | None], Neighbours], limit: int, among: Among | None) -> Neighbours:
     """The nearest that pass. `search` takes how many to find, and the ids to look among or None for all.
 
     For a broad filter it is cheaper to ask for more, and drop some. The ids are sent only if too few are left.
@@ -78,7 +78,7 @@ class SqlVectors:
         self._database = store.database
         self._cache = store.caches.new(lambda: Matrix(_CACHE_MEGABYTES * 2**20), _CACHE_MEGABYTES)
 
-    def search(self, state: OwnerState, vector: Vectors, limit: int, among: Among | None = None) -> Found:
+    def search(self, state: OwnerState, vector: Vectors, limit: int, among: Among | None = None) -> Neighbours:
         with self._database.reading() as db:
             version = table.version(db, state)
         holding = partial(self._cache.holding, state.address, None, (state.owner_pk, version, len(vector)))
@@ -86,7 +86,10 @@ class SqlVectors:
             kept, newest = list(matrix.blocks), matrix.newest
 
         def read(after: int) -> Iterator[Block]:
-            for page in self._pages(state, after):
+            while True:
+                with self._database.reading() as db:
+                    if not (page := table.page(db, state, after, _PAGE)):
+                        return
                 block = unpack(page, len(vector))
                 with holding() as matrix:
                     matrix.keep(block, after, page[-1][0])
@@ -123,16 +126,6 @@ class SqlVectors:
     def _keep(self, db: Connection, state: OwnerState, packed: dict[int, bytes], dimensions: int) -> None:
         table.put(db, state, packed)
 
-    def _pages(self, state: OwnerState, after: int) -> Iterator[Page]:
-        while True:
-            with self._database.reading() as db:
-                page = table.page(db, state, after, _PAGE)
-            if page:
-                yield page
-            if len(page) < _PAGE:
-                return
-            after = page[-1][0]
-
 
 class PgVectors(SqlVectors):
     """The server searches, so no process holds vectors in memory. Those too long for it stay packed."""
@@ -141,12 +134,12 @@ class PgVectors(SqlVectors):
         super().__init__(store)
         self._column = column
 
-    def search(self, state: OwnerState, vector: Vectors, limit: int, among: Among | None = None) -> Found:
+    def search(self, state: OwnerState, vector: Vectors, limit: int, among: Among | None = None) -> Neighbours:
         if len(vector) > pgvector.MOST_DIMENSIONS:
             return super().search(state, vector, limit, among)
         return _ask_server(partial(self._nearest, state, vector), limit, among)
 
-    def _nearest(self, state: OwnerState, vector: Vectors, limit: int, ids: Ids | None) -> Found:
+    def _nearest(self, state: OwnerState, vector: Vectors, limit: int, ids: Ids | None) -> Neighbours:
         while True:
             with self._database.reading() as db:
                 found = self._column.search(db.run, state.owner_pk, vector, limit, ids)
@@ -166,7 +159,7 @@ class PgVectors(SqlVectors):
 def store_backend(store: Store) -> SqlVectors:
     """With pgvector if the store is on a server that has it, and this role may use it."""
     with store.database.reading() as db:
-        if not isinstance(db, ServerConnection):
+        if not db.is_server:
             return SqlVectors(store)
         column = pgvector.find(db.run)
         if column is None and pgvector.installable(db.run):
@@ -179,12 +172,12 @@ def store_backend(store: Store) -> SqlVectors:
 class ExternalVectors:
     """Vectors in Milvus or Chroma. Deletions wait in the store until the index has confirmed them."""
 
-    def __init__(self, database: Database, index: VectorIndex, description: str) -> None:
-        self.key = digest(description).hex()[:16]
+    def __init__(self, database: Database, index: ExternalIndex) -> None:
+        self.key = digest(str(index.spec)).hex()[:16]
         self._database, self._index = database, index
 
-    def search(self, state: OwnerState, vector: Vectors, limit: int, among: Among | None = None) -> Found:
-        def search(most: int, ids: Ids | None) -> Found:
+    def search(self, state: OwnerState, vector: Vectors, limit: int, among: Among | None = None) -> Neighbours:
+        def search(most: int, ids: Ids | None) -> Neighbours:
             return self._index.search(self._scope(state), vector, most, None if ids is None else ids.tolist())
 
         return _ask_server(search, limit, among)
@@ -197,7 +190,7 @@ class ExternalVectors:
         scope, lock = self._scope(state), state.address.owner_digest
         if ids:
             with self._database.writing(lock) as db:
-                table.queue(db, self.key, scope, ids, clock(db) + _IN_FLIGHT_MICROS)
+                table.queue(db, self.key, scope, ids, db.now() + _IN_FLIGHT_MICROS)
             try:
                 self._index.upsert(scope, ids, vectors)
             except StoreError:
@@ -215,7 +208,7 @@ class ExternalVectors:
     def erase_queued(self) -> float | None:
         """A job that deletes what erasure has queued for this index."""
         with self._database.reading() as db:
-            started, due = clock(db), table.queued(db, self.key, _PAGE)
+            started, due = db.now(), table.queued(db, self.key, _PAGE)
         for scope, pairs in groupby(due, lambda pair: pair[0]):
             ids = [entry for _, entry in pairs]
             self._index.delete(scope, ids)

@@ -43,22 +43,22 @@ class ModelRecord:
         if not self.check():
             own = self._own()
             with self._database.writing(_LOCK) as db:
-                table.enrol(db, self._index, own)
+                table.register_index(db, self._index, own)
             self.check()
 
     def adopt_index(self) -> None:
-        """If the owners' marks stand for another index, start them again for this one."""
+        """If the owners' progress was made with another index, reset it for this one."""
         with self._database.reading() as db:
             if setting(db, "index") == self._index:
                 return
         with self._database.writing(_LOCK) as db:
             put_setting(db, "index", self._index)
-            table.unmark_all(db)
+            table.reset_progress(db)
 
     def withdraw(self) -> None:
         """Stop every process using the index, until `replace`."""
         with self._database.writing(_LOCK) as db:
-            table.enrol(db, self._index, _CLEARING)
+            table.register_index(db, self._index, _CLEARING)
             put_setting(db, self._setting, _CLEARING)
 
     def replace(self) -> None:
@@ -67,7 +67,7 @@ class ModelRecord:
         with self._database.writing(_LOCK) as db:
             put_setting(db, self._setting, own)
             put_setting(db, "index", self._index)
-            table.unmark_all(db)
+            table.reset_progress(db)
 
     def _own(self) -> str:
         vector = self._encoder.fingerprint()

@@ -1,4 +1,4 @@
-"""Recall by meaning: embedding behind the writes, and searching within a time limit."""
+"""Recall by meaning: embedding in the background, and searching within a time limit."""
 
 import threading
 import time
@@ -7,17 +7,16 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from threadkeep._base.concurrency import DeadlineError, call_with_deadline, reset_after_fork
+from threadkeep._base.concurrency import DeadlineError, call_with_deadline, fork_safe_lock, reset_after_fork
 from threadkeep._base.types import Address, OwnerState
 from threadkeep._engine.background import Worker
 from threadkeep._engine.derived.protocol import DerivedData
 from threadkeep._engine.derived.vectors.backends import Among, VectorBackend, paged
 from threadkeep._engine.derived.vectors.job import Audit, EmbeddingJob
 from threadkeep._engine.derived.vectors.model_record import ModelRecord
-from threadkeep._engine.derived.vectors.outages import Outages
 from threadkeep._models.embeddings.encoder import Encoder
 from threadkeep._models.embeddings.source import RefusedError
-from threadkeep._recall.meaning import Similar
+from threadkeep._recall.similar import Similar
 from threadkeep._stores.changes import Appended
 from threadkeep._stores.sql import vectors as table
 from threadkeep._stores.sql.writer import Writer
@@ -32,6 +31,8 @@ _LOADING_SECONDS = 60.0
 _AUDIT_SECONDS = 3600
 _MOST_AUDITED = 100_000
 _AUDITED_AT_START = 64  # An outside index can lose rows at a restart. Other owners are checked when next seen.
+_OWNERS_IN_A_ROW = 3
+_EVERYONE = b""
 
 
 class StoredVectors(DerivedData):
@@ -41,6 +42,51 @@ class StoredVectors(DerivedData):
 
     def erase(self, writer: Writer, ids: Sequence[int]) -> None:
         table.erase(writer.db, writer.state, ids)
+
+
+class _Cooldown(NamedTuple):
+    reason: str
+    until: float
+
+
+class _CircuitBreaker:
+    """A failed search starts a cooldown for its owner. Failures of several owners in a row start one for everyone."""
+
+    def __init__(self) -> None:
+        self._lock = fork_safe_lock()
+        self._cooldowns: dict[bytes, _Cooldown] = {}
+        self._in_a_row: set[bytes] = set()
+
+    def admit(self, owner: bytes, seconds: float) -> None:
+        """Raise `ModelError` during a cooldown. After it, one search is let through, and has `seconds` to succeed."""
+        with self._lock:
+            now = time.monotonic()
+            cooldowns = {key: self._cooldowns[key] for key in (owner, _EVERYONE) if key in self._cooldowns}
+            for cooldown in cooldowns.values():
+                if now < cooldown.until:
+                    raise ModelError(cooldown.reason)
+            self._cooldowns |= {key: _Cooldown(cooldown.reason, now + seconds) for key, cooldown in cooldowns.items()}
+
+    def failed(self, owner: bytes, reason: str, seconds: float) -> None:
+        with self._lock:
+            now = time.monotonic()
+            self._cooldowns = {key: cooldown for key, cooldown in self._cooldowns.items() if now < cooldown.until}
+            self._cooldowns[owner] = _Cooldown(reason, now + seconds)
+            if len(self._in_a_row) < _OWNERS_IN_A_ROW:
+                self._in_a_row.add(owner)
+            if len(self._in_a_row) == _OWNERS_IN_A_ROW:
+                self._cooldowns[_EVERYONE] = self._cooldowns[owner]
+
+    def worked(self, owner: bytes) -> None:
+        with self._lock:
+            self._in_a_row.clear()
+            self._cooldowns.pop(owner, None)
+            self._cooldowns.pop(_EVERYONE, None)
+
+    def clear(self) -> None:
+        with self._lock:
+            self._in_a_row.clear()
+            self._cooldowns.clear()
 
 
 class _Lane(NamedTuple):
@@ -60,7 +106,7 @@ class VectorSearch(StoredVectors):
         workers = [Worker("embedding") for _ in range(encoder.source.calls_at_once)]
         self._lanes = [_Lane(each, EmbeddingJob(store, encoder, backend, self._record, each)) for each in workers]
         self._audited: dict[bytes, float] = {}
-        self._outages = Outages()
+        self._breaker = _CircuitBreaker()
         self._load_failure = ""
         self._prepared = False
         self._reset_lock()
@@ -87,15 +133,15 @@ class VectorSearch(StoredVectors):
         if not self._encoder.source.loaded:
             raise ModelError(self._load_failure or f"The embedder {name} is still loading.")
         owner = state.address.owner_digest
-        self._outages.admit(owner, seconds)
+        self._breaker.admit(owner, seconds)
         try:
             found = self._search_in_time(state, text, limit, among)
-        except RefusedError:  # One user's odd question must not cost the others their recall.
+        except RefusedError:  # The text is at fault and not the model, so no cooldown starts.
             raise
         except ThreadkeepError as error:
-            self._outages.failed(owner, str(error), COOLDOWN_SECONDS)
+            self._breaker.failed(owner, str(error), COOLDOWN_SECONDS)
             raise
-        self._outages.worked(owner)
+        self._breaker.worked(owner)
         return found
 
     def written(self, writer: Writer) -> None:
@@ -145,7 +191,7 @@ class VectorSearch(StoredVectors):
             self._delete_queued()
             failures = self._worker.drain()
         if not failures:
-            self._outages.clear()
+            self._breaker.clear()
         return failures
 
     def rebuild(self, owners: Sequence[Address], advanced: Callable[[int], None]) -> None:
@@ -153,7 +199,7 @@ class VectorSearch(StoredVectors):
 
         If the model or the index is down at the start, nothing changes.
         """
-        fits = self._backend.fits(self._encoder.prove())
+        fits = self._backend.fits(self._encoder.probe())
         self._record.withdraw()
         if not fits:  # Only then, since other stores may share the collection.
             self._backend.reset()
@@ -180,7 +226,7 @@ class VectorSearch(StoredVectors):
 
     def rebuild_steps(self, owners: Sequence[Address]) -> int:
         """A step is one entry's vector."""
-        return sum(len(paged(self._store.database, table.wanted, self._state(address), 0)) for address in owners)
+        return sum(len(paged(self._store.database, table.embeddable, self._state(address), 0)) for address in owners)
 
     def close(self) -> None:
         self._worker.close()
@@ -209,8 +255,8 @@ class VectorSearch(StoredVectors):
         """Take up what a crash, an outage or a change of index left undone."""
         self._prepare()
         with self._store.database.reading() as db:
-            behind = table.behind(db)
-            recent = [] if self._backend.key == table.IN_STORE else table.recent(db, _AUDITED_AT_START)
+            behind = table.owners_behind(db)
+            recent = [] if self._backend.key == table.IN_STORE else table.recent_owners(db, _AUDITED_AT_START)
         for address in behind + list(filter(self._audit_is_due, recent)):
             self._embed_new(address)
 
@@ -241,7 +287,7 @@ class VectorSearch(StoredVectors):
         try:
             vector = self._encoder.query(text)
         except RefusedError:
-            self._encoder.prove()
+            self._encoder.probe()
             raise
         if not (recorded and limit and vector.any()):
             return Similar()

@@ -5,22 +5,20 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from threadkeep._base.json import to_bytes
-from threadkeep._base.messages import searchable_text
 from threadkeep._base.types import END, OwnerState, Row
 from threadkeep._recall.excerpt import Outline
 from threadkeep._recall.index import block as blocks
 from threadkeep._recall.index.block import Block
-from threadkeep._recall.index.documents import VERSION, Document, analyse, recallable
+from threadkeep._recall.index.documents import VERSION, Document, analyse, recallable, recalled_words
 from threadkeep._stores.sql.terms import Span
 from threadkeep._stores.store import Store
 
 FAR_BEHIND = 512
-"""With this many entries waiting, they are indexed in bulk, and their documents are not cached."""
+"""With this many entries waiting, they are indexed in bulk."""
 
 _PAGE = 32  # Rows read at once. Any of them may be megabytes long.
 _BATCH_SIZE = 2048  # As `blocks.size` measures it.
 _LONG_TEXT_TOKENS = 2000  # A shorter text takes less time to outline than a turn does.
-_MOST_ANALYSED = 256  # For one owner.
 
 
 class Batch(NamedTuple):
@@ -32,14 +30,6 @@ class Batch(NamedTuple):
     @property
     def is_full(self) -> bool:
         return self.span.size >= _BATCH_SIZE
-
-
-class _Analysed:
-    """An owner's newest documents. Each is needed twice, for the corpus and for a stored block, and then dropped."""
-
-    def __init__(self) -> None:
-        self.documents: dict[int, Document] = {}
-        self.bytes = 0
 
 
 class _Outlined:
@@ -54,12 +44,11 @@ class _Outlined:
 
 
 class Analyser:
-    """Reads an owner's entries and analyses them. It caches what would otherwise be analysed twice."""
+    """Reads an owner's entries and analyses them. It caches the outlines of long ones."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
         self._outlines = store.caches.new(_Outlined, megabytes=32)
-        self._analysed = store.caches.new(_Analysed, megabytes=16)
 
     def rows_after(self, state: OwnerState, entry: int, last: int = END - 1) -> Iterator[Row]:
         """The owner's entries up to the id `last`, read a page at a time."""
@@ -79,27 +68,14 @@ class Analyser:
         """
         for row in rows:
             if row.tokens >= _LONG_TEXT_TOKENS and recallable(row) and row.message["role"] != "tool":
-                self.outline(state, row.id, searchable_text(row.message))
-            yield row.id, self._analyse_once(state, row) if state.unindexed < FAR_BEHIND else analyse(row)
+                self.outline(state, row.id, recalled_words(row).text)
+            yield row.id, analyse(row)
 
     def outline(self, state: OwnerState, entry: int, text: str) -> Outline:
         """The outline of an entry's `text`, which is analysed only the first time."""
         with self._outlines.holding(state.address, entry, (len(text), zlib.crc32(to_bytes(text)))) as kept:
             kept.outline = kept.outline or Outline(text)
             return kept.outline
-
-    def _analyse_once(self, state: OwnerState, row: Row) -> Document | None:
-        with self._analysed.borrowing(state.address, None, state.epoch) as analysed:
-            documents = analysed.documents
-            if document := documents.pop(row.id, None):
-                analysed.bytes -= _bytes(document)
-            elif document := analyse(row):
-                documents[row.id] = document
-                analysed.bytes += _bytes(document)
-            if len(documents) > _MOST_ANALYSED:
-                oldest = next(iter(documents))
-                analysed.bytes -= _bytes(documents.pop(oldest))
-        return document if recallable(row) else None
 
 
 def next_batch(analysed: Iterator[tuple[int, Document | None]]) -> Batch | None:
@@ -113,7 +89,3 @@ def next_batch(analysed: Iterator[tuple[int, Document | None]]) -> Batch | None:
         if (size := blocks.size(len(ids), postings)) >= _BATCH_SIZE:
             break
     return Batch(blocks.from_documents(documents), Span(ids[0], ids[-1], size, VERSION)) if ids else None
-
-
-def _bytes(document: Document) -> int:
-    return 800 + 50 * len(document.term_ids)

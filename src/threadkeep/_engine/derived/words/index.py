@@ -92,7 +92,7 @@ class WordIndex(DerivedData):
         last = min(state.newest, before - 1)
         with self._cache.holding(state.address) as loaded:
             corpus, newest = loaded.corpus, loaded.newest
-            is_usable = loaded.epoch == state.epoch and not (wait and corpus.is_partial)
+            is_usable = loaded.epoch == state.epoch and not (wait and corpus.lacks)
             if is_usable and newest >= last:
                 return Snapshot(corpus, before, asked)
         if is_usable and not self._is_far_behind(state, newest, last):
@@ -107,7 +107,7 @@ class WordIndex(DerivedData):
         with self._cache.holding(state.address) as kept:
             if kept is loaded:  # Otherwise an erasure has emptied the cache meanwhile.
                 kept.corpus, kept.newest, kept.epoch = corpus, newest, state.epoch
-        if corpus.is_partial:
+        if corpus.lacks:
             self._index_later(state.address)
         return snapshot
 
@@ -123,8 +123,7 @@ class WordIndex(DerivedData):
         """A new corpus, and the id that it reaches."""
         corpus, newest, is_intact = self._read_blocks(state)
         if not wait and self._is_far_behind(state, newest, last, _MOST_INLINE):
-            corpus.is_partial = True
-            newest = min(self._latest(state, newest, last, _READ_MEANWHILE), default=last + 1) - 1
+            corpus.lacks = newest = min(self._latest(state, newest, last, _READ_MEANWHILE), default=last + 1) - 1
         elif not is_intact or state.unindexed >= FAR_BEHIND:
             self.stored.repair(state.address)
             corpus, newest, _ = self._read_blocks(state)  # What still cannot be read comes from the log.
@@ -146,7 +145,7 @@ class WordIndex(DerivedData):
         def index() -> None:
             self.stored.repair(address)
             with self._cache.holding(address) as loaded:
-                if loaded.corpus.is_partial:
+                if loaded.corpus.lacks:
                     loaded.epoch = 0
 
         self._worker.submit(address.owner, index)

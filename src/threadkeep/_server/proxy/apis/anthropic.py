@@ -115,4 +115,4 @@ class _Listener:
             metadata = {"cut_short": reason} if reason in (*_CUT_SHORT, "interrupted") else None
             row = Row(message, now_micros(), metadata, format=blocks.FORMAT)
             row.follows = 0 if blocks.has_compaction(message) else None
-        return Answer(row, self.is_ending, self._joiner.prompt_tokens)
+        return Answer(row, self.is_ending, self._joiner.prompt_tokens, self._joiner.usage)

@@ -91,4 +91,4 @@ def _answer(reply: Reply) -> Answer:
         reply = replace(reply, message=message | {"content": message["content"] or ""})
     metadata = {"cut_short": reply.cut_short} if reply.cut_short else None
     row = None if reply.empty else Row(check_message(reply.message, "The model's reply"), now_micros(), metadata)
-    return Answer(row, reply.finish_reason is not None, reply.prompt_tokens)
+    return Answer(row, reply.finish_reason is not None, reply.prompt_tokens, reply.usage)

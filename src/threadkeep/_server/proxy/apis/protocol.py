@@ -44,6 +44,7 @@ class Answer(NamedTuple):
     row: Row | None
     is_finished: bool
     prompt_tokens: int | None = None
+    usage: object = None
 
 
 class Listener(Protocol):

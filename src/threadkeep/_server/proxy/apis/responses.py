@@ -139,4 +139,4 @@ class _Listener:
         notes = {"response_id": response.get("id"), "cut_short": cut_short if self.is_ending else "interrupted"}
         row.metadata = {key: value for key, value in notes.items() if isinstance(value, str)}
         read = usage.get("input_tokens") if isinstance(usage, dict) else None
-        return Answer(row, self.is_ending, read if isinstance(read, int) else None)
+        return Answer(row, self.is_ending, read if isinstance(read, int) else None, usage)

@@ -10,6 +10,13 @@ from threadkeep._transfer.readers.lenient import inside, listed, objects, parsed
 from threadkeep._transfer.readers.shown import link, mark, paragraphs, quoted, site
 
 _TEXT_FIELDS = ("text", "result", "user_profile", "user_instructions")
+_MARKED_UP = ("assistant", "tool")
+# Every key of a message's metadata that can add to what is seen.
+_DRAWN_FROM = frozenset(
+    """model_dil_v2 user_context_message_data aggregate_result targeted_reply targeted_reply_label image_gen_title
+    attachments image_results ada_visualizations canvas chatgpt_sdk search_queries search_result_groups
+    content_references citations""".split()
+)
 
 
 def plain_text(content: Record, left_out: Counter[str]) -> str:
@@ -31,8 +38,10 @@ def plain_text(content: Record, left_out: Counter[str]) -> str:
 
 def seen_text(item: Record, plain: str, left_out: Counter[str]) -> str:
     role, content, metadata = inside(item, "author", "role"), item.get("content"), part(item, "metadata", dict)
+    if metadata.keys().isdisjoint(_DRAWN_FROM) and inside(content, "content_type") == "text":  # Most messages.
+        return Markup({}, left_out).render(plain, brackets=role == "assistant") if role in _MARKED_UP else plain
     text = string(metadata.get("model_dil_v2"), "fallbackMarkdown") or plain or _kept_in_metadata(metadata)
-    if role in ("assistant", "tool"):
+    if role in _MARKED_UP:
         text = Markup(metadata, left_out).render(text, brackets=role == "assistant")
     return paragraphs(
         quoted(string(metadata, "targeted_reply", "targeted_reply_label")),
@@ -48,6 +57,8 @@ def seen_text(item: Record, plain: str, left_out: Counter[str]) -> str:
 def report(metadata: Record, left_out: Counter[str]) -> str:
     """A Deep Research report. It is in no node of the tree, only in the state of the widget that showed it."""
     state = inside(metadata, "chatgpt_sdk", "widget_state")
+    if state is None:
+        return ""
     message = inside(parsed(state) if isinstance(state, str) else state, "report_message")
     text = "\n".join(each for each in listed(inside(message, "content"), "parts") if isinstance(each, str))
     own = inside(message, "metadata")

@@ -13,7 +13,7 @@ from threadkeep._base.messages import Message
 from threadkeep._codecs.fields import Record, expect, part, records, tool_call
 from threadkeep._transfer.readers.chatgpt import display
 from threadkeep._transfer.readers.chatgpt.markup import Markup
-from threadkeep._transfer.readers.conversation import OTHER_BRANCHES, Conversation, branch, label, time_in, within
+from threadkeep._transfer.readers.conversation import OTHER_BRANCHES, Conversation, branch, label, time_in
 from threadkeep._transfer.readers.lenient import inside
 from threadkeep._transfer.readers.shown import paragraphs
 from threadkeep.errors import InputError
@@ -23,7 +23,9 @@ def read(record: Record) -> Conversation:
     found = Conversation(label(record, "conversation_id", "id"), stable_id=True, started=time_in(record, "create_time"))
     if title := label(record, "title"):
         found.metadata["title"] = title
-    nodes = {id: expect(node, f"The node {short_repr(id)}", dict) for id, node in part(record, "mapping", dict).items()}
+    nodes = part(record, "mapping", dict)
+    for id in (id for id, node in nodes.items() if not isinstance(node, dict)):
+        expect(nodes[id], f"The node {short_repr(id)}", dict)
     messages = [node["message"] for node in nodes.values() if node.get("message")]
     if messages and not any(inside(message, "author") for message in messages):
         raise InputError("Its messages have neither ChatGPT's author nor DeepSeek's fragments. Export it again.")
@@ -32,9 +34,11 @@ def read(record: Record) -> Conversation:
     found.left_out[OTHER_BRANCHES] = sum(bool(nodes[id].get("message")) for id in nodes.keys() - path)
     reader = _BranchReader(found)
     for id in path:
-        with within(f"message {short_repr(id)}"):
+        try:
             if item := part(nodes[id], "message", dict):
                 reader.add(id, item)
+        except InputError as error:
+            raise InputError(f"message {short_repr(id)}: {error}") from error
     reader.end_turn()
     return found
 

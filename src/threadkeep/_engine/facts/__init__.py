@@ -1,0 +1,1 @@
+"""Learning, remembering, loading, showing and forgetting a user's facts. `_facts` has the logic."""
