@@ -190,16 +190,21 @@ async def _stream(
     await send({"type": "http.response.start", "status": response.status, "headers": _headers(response, turn)})
     api = turn.api if turn else next((api for api in _APIS if response.url.path.endswith(api.PATH)), chat)
     reader, listener, last = EventReader(), api.listener(), b""
+    held = bytearray()
 
     def listen(piece: bytes) -> None:
         for event in reader.events(piece):
             listener.add(event)
 
     async def pass_on(piece: bytes) -> None:
+        held.extend(piece)
         if turn:
             listen(piece)
             if listener.is_ending and (answer := listener.answer()).is_finished:
+                if turn.expects_usage and not answer.usage:  # It comes in a last event of its own.
+                    return
                 await turn.keep(answer)
+        piece, held[:] = bytes(held), b""
         await send({"type": "http.response.body", "body": piece, "more_body": True})
 
     try:
@@ -212,8 +217,9 @@ async def _stream(
             if turn:
                 listen(b"\n")
                 await turn.keep(listener.answer())
+        last = bytes(held)
     except HTTPException as error:  # The status has gone out, so the failure is told as the API tells one.
-        last = b"\n\n%s\n\n" % api.error_event(error.status_code, error.detail)
+        last = b"%s\n\n%s\n\n" % (held, api.error_event(error.status_code, error.detail))
     except ThreadkeepError as error:
         last = b"\n\n%s\n\n" % api.error_event(503, str(error))
     await send({"type": "http.response.body", "body": last})

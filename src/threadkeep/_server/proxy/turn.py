@@ -1,6 +1,7 @@
 """The memory's side of one request to the proxy: store what is new, build the prompt, store the reply."""
 
 import logging
+import re
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -35,6 +36,7 @@ _RETRIES = 3
 _INJECTED_SHARE = 4  # One part in this many of the budget is the most for what a client injects.
 _SUSPECT_SHARE = 0.85  # Counting a prompt again is slow, so it is done only if the model read less of it than this.
 _INJECTED = "<context from the application>\n{}\n</context>"
+_ASKS_FOR_USAGE = re.compile(rb'"include_usage"\s*:\s*true')
 _logger = logging.getLogger("threadkeep")
 
 
@@ -44,7 +46,7 @@ class ProxyTurn:
     _asked: Asked
 
     def __init__(self, memory: Memory, settings: Settings, api: Api, request: MemoryRequest, body: bytes) -> None:
-        self.api = api
+        self.api, self.expects_usage = api, bool(_ASKS_FOR_USAGE.search(body))
         core = log_of(
             internal(memory).handle(request.session or "default", request.user, request.space, request.is_temporary)
         ).core
